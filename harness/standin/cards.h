@@ -1,0 +1,41 @@
+/* The stand-in's cards: what each process holds on each, in a file that all of them map. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define MiB (1LL << 20)
+#define TOTAL (32768 * MiB)
+#define SLOTS 4096
+
+typedef struct { int pid; long long held[2], managed[2]; } Slot;
+typedef struct { int used; Slot slots[SLOTS]; } Cards;
+
+static int setting(const char *name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
+
+static Cards *cards(void) {
+    static Cards *mapped;
+    if (!mapped) {
+        int file = open(getenv("STANDIN_CARDS"), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+        if (file < 0 || ftruncate(file, sizeof(Cards))) abort();
+        mapped = mmap(NULL, sizeof(Cards), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    }
+    return mapped;
+}
+
+/* A zombie has let go of its memory, and has no program any more. */
+static int alive(Slot *slot) {
+    char path[32], target[8];
+    int pid = slot->pid;
+    if (pid && (sprintf(path, "/proc/%d/exe", pid), readlink(path, target, sizeof target) < 0)) slot->pid = pid = 0;
+    return pid;
+}
+
+static long long free_on(int gpu) {
+    long long left = TOTAL;
+    for (Slot *slot = cards()->slots; slot < cards()->slots + cards()->used; slot++)
+        if (slot->pid == getpid() || alive(slot)) left -= slot->held[gpu] + slot->managed[gpu];
+    return left;
+}

@@ -1,0 +1,165 @@
+//! The allocators that memback knows, and what each can do.
+
+use crate::case::{Feature, Kind, Needs};
+use crate::text::{quoted, slug};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use strum::VariantArray;
+
+/// What an allocator says about itself before it makes a context.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Description {
+    /// The library's version. Snapshots are kept for each major and minor version.
+    pub version: Option<String>,
+    /// The kinds of memory that it offers.
+    pub kinds: Vec<Kind>,
+    /// Whether it may keep freed memory until a trim.
+    pub caches: bool,
+    pub(crate) features: Vec<Feature>,
+    pub(crate) simulated: bool,
+    /// The process that holds the memory, where that is not the one that was started.
+    pub(crate) pid: Option<u32>,
+}
+
+impl Default for Description {
+    fn default() -> Self {
+        Description {
+            version: None,
+            kinds: vec![Kind::Device],
+            caches: true,
+            features: Vec::new(),
+            simulated: false,
+            pid: None,
+        }
+    }
+}
+
+impl Description {
+    /// An allocator of this version that offers these kinds, and may cache.
+    pub fn new(version: &str, kinds: &[Kind]) -> Description {
+        Description { version: Some(version.into()), kinds: kinds.into(), ..Description::default() }
+    }
+
+    /// The first thing that a case needs and this allocator lacks.
+    pub(crate) fn lacks(&self, needs: &Needs) -> Option<String> {
+        if let Some(kind) = needs.kinds.iter().find(|kind| !self.kinds.contains(kind)) {
+            return Some(format!("{kind} memory"));
+        }
+        let lacking = needs.features.iter().find(|feature| !self.features.contains(feature))?;
+        Some(match lacking {
+            Feature::Driver | Feature::Hardware => "the steps that only the driver has".into(),
+            Feature::FailedAlloc => "a safe way to make an allocation fail".into(),
+            Feature::FailedFree => "a way to free twice".into(),
+            Feature::Gpus => "steps on several GPUs".into(),
+            feature => format!("`{feature}`"),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Driver,
+    Runtime,
+    Cudarc,
+    /// The module to import.
+    Python(&'static str),
+}
+
+#[derive(Debug)]
+pub struct Profile {
+    pub name: &'static str,
+    pub engine: Engine,
+    kinds: &'static [Kind],
+    features: &'static [Feature],
+    /// Settings that make the library this allocator. They go before a case's own.
+    env: &'static [(&'static str, &'static str)],
+}
+
+use Feature::{FailedAlloc, FailedFree, Fft, Gpus, Matmul, Prefetch, Process, Reset, Streams, Threads};
+use Kind::{Device, Managed, Pinned, Pooled, Registered};
+const TORCH: Engine = Engine::Python("torch");
+const TORCH_CONF: &str = "PYTORCH_CUDA_ALLOC_CONF";
+const NO_PREALLOCATION: (&str, &str) = ("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
+
+// Allocators that grow piece by piece lack `FailedAlloc`: asked for more than the card, they fill it first.
+#[rustfmt::skip]
+pub const BUILT_IN: &[Profile] = &[
+    Profile { name: "driver", engine: Engine::Driver, kinds: Kind::VARIANTS, env: &[], features: &[
+        Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree, Feature::Driver, Feature::Hardware,
+    ] },
+    Profile { name: "runtime", engine: Engine::Runtime, kinds: &[Device, Managed, Pinned, Registered, Pooled], env: &[],
+        features: &[Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree] },
+    Profile { name: "cudarc", engine: Engine::Cudarc, kinds: &[Device, Managed, Pinned], env: &[],
+        features: &[Streams, Threads, Prefetch, Gpus, Process] },
+    Profile { name: "torch", engine: TORCH, kinds: &[Device, Pinned], env: &[],
+        features: &[Streams, Threads, Matmul, Fft, Gpus, Process, FailedAlloc] },
+    Profile { name: "torch-expandable", engine: TORCH, kinds: &[Device, Pinned],
+        env: &[(TORCH_CONF, "expandable_segments:True")], features: &[Streams, Threads, Matmul, Fft, Gpus, Process] },
+    Profile { name: "torch-async", engine: TORCH, kinds: &[Device, Pinned],
+        env: &[(TORCH_CONF, "backend:cudaMallocAsync")], features: &[Streams, Threads, Matmul, Fft, Gpus, Process] },
+    Profile { name: "cupy", engine: Engine::Python("cupy"), kinds: &[Device, Managed, Pinned], env: &[],
+        features: &[Streams, Threads, Prefetch, Matmul, Fft, Gpus, Process, FailedAlloc] },
+    Profile { name: "cupy-async", engine: Engine::Python("cupy"), kinds: &[Device, Managed, Pinned], env: &[],
+        features: &[Streams, Threads, Prefetch, Matmul, Fft, Gpus, Process] },
+    Profile { name: "numba", engine: Engine::Python("numba"), kinds: &[Device, Managed, Pinned], env: &[],
+        features: &[Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree] },
+    Profile { name: "jax", engine: Engine::Python("jax"), kinds: &[Device], env: &[NO_PREALLOCATION],
+        features: &[Threads, Matmul, Fft, Process] },
+    Profile { name: "jax-platform", engine: Engine::Python("jax"), kinds: &[Device],
+        env: &[NO_PREALLOCATION, ("XLA_PYTHON_CLIENT_ALLOCATOR", "platform")], features: &[Threads, Matmul, Fft, Process] },
+];
+
+impl Profile {
+    pub fn named(name: &str) -> Option<&'static Profile> {
+        BUILT_IN.iter().find(|profile| profile.name == name)
+    }
+
+    /// The allocator's own settings together with a case's.
+    pub fn environment(&self, case: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+        let mut merged = BTreeMap::new();
+        for (name, value) in self.env.iter().copied().chain(case.iter().map(|(name, value)| (&**name, &**value))) {
+            // PyTorch has two names for one list of settings, and reads only one of them.
+            let name = if name == "PYTORCH_ALLOC_CONF" { TORCH_CONF } else { name };
+            merged
+                .entry(name.into())
+                .and_modify(|list| *list = format!("{list},{value}"))
+                .or_insert_with(|| value.into());
+        }
+        merged
+    }
+
+    pub fn describe(&self) -> Description {
+        let caches = matches!(self.engine, Engine::Python(_));
+        Description { kinds: self.kinds.into(), features: self.features.into(), caches, ..Description::default() }
+    }
+}
+
+/// An allocator that the user brings: `NAME=COMMAND`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Custom {
+    pub name: String,
+    pub command: Vec<String>,
+}
+
+impl FromStr for Custom {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, command) = text.split_once('=').ok_or("write NAME=COMMAND")?;
+        let name = name.trim();
+        if !name.starts_with(|c: char| c.is_ascii_lowercase()) || slug(name) != name || name.contains('.') {
+            return Err(format!(
+                "{} is no name for an allocator: use lower-case letters, digits and dashes",
+                quoted(name)
+            ));
+        }
+        if name == "all" || Profile::named(name).is_some() {
+            return Err(format!("{} is taken by a built-in allocator", quoted(name)));
+        }
+        let command = shlex::split(command).filter(|words| !words.is_empty());
+        Ok(Custom { name: name.into(), command: command.ok_or("the command is empty, or has an unclosed quote")? })
+    }
+}

@@ -1,0 +1,43 @@
+"""Numba, which queues its frees."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+import numpy
+from memback_adapter import Adapter
+from numba import cuda
+
+
+class Library(Adapter):
+    version = str(numba.__version__)
+
+    def select(self, gpu: int) -> None:
+        cuda.select_device(gpu)
+
+    def alloc(self, size: int, kind: str, stream: Any) -> tuple[Any, int]:
+        if kind == "device":
+            array = cuda.device_array(size, numpy.uint8, stream=stream or 0)
+            return array, array.__cuda_array_interface__["data"][0]
+        array = (cuda.pinned_array if kind == "pinned" else cuda.managed_array)(size, numpy.uint8)
+        return array, array.ctypes.data
+
+    def trim(self, cache: str | None) -> None:
+        # One queue holds every kind of memory; the other holds streams, events and modules.
+        context = cuda.current_context()
+        if cache in (None, "device", "managed", "pinned"):
+            context.memory_manager.deallocations.clear()
+        if cache is None:
+            context.deallocations.clear()
+
+    def create_stream(self) -> tuple[Any, int]:
+        stream = cuda.stream()
+        return stream, int(getattr(stream.handle, "value", stream.handle))
+
+    def reset(self) -> None:
+        cuda.current_context().reset()
+        # The reset leaves pinned arrays and streams to their owners, and a case's names all end here.
+        self.buffers.clear()
+        self.streams.clear()
+        self.trim(None)

@@ -1,0 +1,149 @@
+//! The paper run's control flow: rounds, loops, threads, children and `using`.
+
+use super::names::{Names, Place};
+use super::order::Ordering;
+use crate::case::*;
+use crate::units::GIB;
+use std::collections::HashSet;
+
+/// Refuses a case whose steps do not make sense together. `rounds_at` is the place of `rounds`.
+pub fn check(case: &Case, rounds_at: Option<Pos>) -> Parsed<()> {
+    Checker::new(80 * GIB).case(case, rounds_at.unwrap_or(Pos::START))
+}
+
+/// The most that a checked case has allocated at once, on a card of `total` bytes.
+pub fn footprint(case: &Case, total: i64) -> Footprint {
+    let mut checker = Checker::new(total);
+    // Sizes given as shares can disagree on this card; the driver then reports that itself.
+    let _ = checker.case(case, Pos::START);
+    checker.peak
+}
+
+#[derive(Default)]
+pub struct Checker<'c> {
+    pub total: i64,
+    pub names: Names<'c>,
+    /// The names of the parent, inside `process`.
+    pub parent: Option<Names<'c>>,
+    pub order: Ordering<'c>,
+    pub marks: HashSet<&'c str>,
+    pub place: Place<'c>,
+    /// The contexts that enclosing `using` steps name.
+    pub in_use: Vec<&'c str>,
+    pub no_context: bool,
+    pub in_setup: bool,
+    pub in_threads: bool,
+    peak: Footprint,
+    operations: u64,
+    children: u64,
+}
+
+impl<'c> Checker<'c> {
+    fn new(total: i64) -> Self {
+        Checker { total, ..Checker::default() }
+    }
+
+    fn case(&mut self, case: &'c Case, rounds_at: Pos) -> Parsed<()> {
+        self.in_setup = true;
+        self.steps(&case.setup)?;
+        self.in_setup = false;
+        self.repeat(case.rounds_for(case.ends.iter().any(|ends| ends.steady)), rounds_at, |checker| {
+            checker.steps(&case.steps)?;
+            let left: Vec<_> = checker.names.all_live().filter(|(_, entry)| !entry.from_setup).collect();
+            left.into_iter().for_each(|(name, entry)| checker.names.forget(name, entry, entry.line));
+            Ok(())
+        })
+    }
+
+    fn steps(&mut self, steps: &'c [Step]) -> Parsed<()> {
+        for step in steps {
+            let operations = match &step.action {
+                Action::Block(block, steps) => self.block(step.at, block, steps).map(|()| 0)?,
+                Action::Fails { step, .. } => self.step(step, true)?,
+                _ => self.step(step, false)?,
+            };
+            self.names.within_limit(step.at)?;
+            self.spend(operations, 0, step.at)?;
+            self.peak = self.peak.max(self.names.bytes());
+        }
+        Ok(())
+    }
+
+    fn spend(&mut self, operations: u64, children: u64, at: Pos) -> Parsed<()> {
+        self.operations = self.operations.saturating_add(operations);
+        self.children = self.children.saturating_add(children);
+        if self.operations > MAX_OPERATIONS {
+            return Err(at
+                .mistake("the case does too much: the limit is 100,000,000 operations")
+                .help("every pass of `repeat`, every member of a group and every one of the `rounds` counts"));
+        }
+        if self.children > MAX_THREADS {
+            return Err(at.mistake("the case starts too many children: the limit is 64"));
+        }
+        Ok(())
+    }
+
+    /// Runs `body` until a pass changes nothing. The passes that remain then only need counting.
+    fn repeat(&mut self, times: u64, at: Pos, body: impl Fn(&mut Self) -> Parsed<()>) -> Parsed<()> {
+        if times > MAX_OPERATIONS {
+            return self.spend(times, 0, at);
+        }
+        for left in (0..times).rev() {
+            let before = (self.names.signature(), self.operations, self.children);
+            body(self)?;
+            if self.names.signature() == before.0 {
+                let (operations, children) = (self.operations - before.1, self.children - before.2);
+                return self.spend(operations.saturating_mul(left), children.saturating_mul(left), at);
+            }
+        }
+        Ok(())
+    }
+
+    fn block(&mut self, at: Pos, block: &'c Block, steps: &'c [Step]) -> Parsed<()> {
+        let outer = (self.place, self.no_context, self.in_threads, self.in_use.len());
+        let refuse = |message: &str| Err(at.mistake(message));
+        match block {
+            Block::Repeat(times) => return self.repeat(*times, at, |checker| checker.steps(steps)),
+            Block::Threads(count) if *count > MAX_THREADS => refuse("too many threads: the limit is 64"),
+            Block::Threads(_) if self.in_threads => refuse("`threads` cannot go inside `threads`"),
+            Block::Threads(count) => {
+                self.in_threads = true;
+                self.repeat(*count, at, |checker| checker.steps(steps))
+            }
+            Block::Process(_) if self.place != Place::default() || self.no_context => {
+                refuse("`process` cannot go inside `using`")
+            }
+            Block::Process(_) => self.process(at, steps),
+            Block::Gpu(_) if self.parent.is_some() => refuse("a child process stays on the first GPU"),
+            Block::Gpu(gpu) => {
+                (self.place, self.no_context) = (Place { gpu: *gpu, context: None }, false);
+                self.steps(steps)
+            }
+            Block::Context(None) => {
+                self.no_context = true;
+                self.steps(steps)
+            }
+            Block::Context(Some(name)) => {
+                let gpu = self.object(name, Object::Context)?.place.gpu;
+                (self.place, self.no_context) = (Place { gpu, context: Some(&name.text) }, false);
+                self.in_use.push(&name.text);
+                self.steps(steps)
+            }
+        }?;
+        (self.place, self.no_context, self.in_threads, _) = outer;
+        self.in_use.truncate(outer.3);
+        Ok(())
+    }
+
+    fn process(&mut self, at: Pos, steps: &'c [Step]) -> Parsed<()> {
+        self.spend(0, 1, at)?;
+        let (operations, children, parent) = (self.operations, self.children, Some(std::mem::take(&mut self.names)));
+        let mut child = Checker { operations, children, parent, ..Checker::new(self.total) };
+        child.steps(steps)?;
+        self.names = child.parent.unwrap_or_default();
+        (self.operations, self.children) = (child.operations, child.children);
+        let context = Footprint::of(Class::Object(Object::Context), 0, 1);
+        self.peak = self.peak.max(self.names.bytes().plus(child.peak).plus(context));
+        Ok(())
+    }
+}

@@ -1,0 +1,9 @@
+//! Runs a case on paper, to refuse it before any GPU work if it misuses a name, does what NVIDIA
+//! calls undefined, or is beyond the limits.
+
+mod flow;
+mod names;
+mod order;
+mod rules;
+
+pub use flow::{check, footprint};

@@ -1,0 +1,69 @@
+//! Which stream-ordered allocations are known to have happened, as seen from where.
+//!
+//! Streams are blocking ones, so the default stream is ordered with every other.
+
+use std::collections::HashMap;
+
+#[derive(Default)]
+pub struct Ordering<'c> {
+    clock: u64,
+    /// When each name was last allocated, and on which stream.
+    born: HashMap<&'c str, (u64, Option<&'c str>)>,
+    freed: HashMap<&'c str, u64>,
+    all_synced: u64,
+    synced: HashMap<Option<&'c str>, u64>,
+    recorded: HashMap<&'c str, (u64, Option<&'c str>)>,
+    /// Up to when the first stream has waited for the second.
+    waited: HashMap<(Option<&'c str>, Option<&'c str>), u64>,
+}
+
+impl<'c> Ordering<'c> {
+    pub fn allocate(&mut self, name: &'c str, stream: Option<&'c str>) {
+        self.clock += 1;
+        self.born.insert(name, (self.clock, stream));
+    }
+
+    pub fn free(&mut self, name: &'c str) {
+        self.freed.insert(name, self.clock);
+    }
+
+    pub fn sync_all(&mut self) {
+        self.all_synced = self.clock;
+    }
+
+    /// The host has waited for a stream or an event.
+    pub fn sync(&mut self, name: &'c str) {
+        let (time, stream) = self.recorded.get(name).copied().unwrap_or((self.clock, Some(name)));
+        let synced = self.synced.entry(stream).or_default();
+        *synced = time.max(*synced);
+    }
+
+    pub fn record(&mut self, event: &'c str, stream: Option<&'c str>) {
+        self.recorded.insert(event, (self.clock, stream));
+    }
+
+    pub fn wait(&mut self, event: &'c str, stream: Option<&'c str>) {
+        if let Some((time, source)) = self.recorded.get(event) {
+            self.waited.insert((stream, *source), *time);
+        }
+    }
+
+    /// Whether the host has waited for the allocation of `name`.
+    pub fn seen_by_host(&self, name: &str) -> bool {
+        let (time, stream) = self.born.get(name).copied().unwrap_or_default();
+        self.all_synced >= time || self.synced.get(&stream).is_some_and(|synced| *synced >= time)
+    }
+
+    /// Whether work on `stream` comes after the allocation of `name`.
+    pub fn seen_by(&self, name: &str, stream: &'c str) -> bool {
+        let (time, source) = self.born.get(name).copied().unwrap_or_default();
+        let waited = self.waited.get(&(Some(stream), source)).is_some_and(|waited| *waited >= time);
+        source.is_none_or(|source| source == stream) || waited || self.seen_by_host(name)
+    }
+
+    /// The names that were allocated after `name` was freed, and so may have its address.
+    pub fn allocated_since(&self, name: &str) -> impl Iterator<Item = &'c str> {
+        let freed = self.freed.get(name).copied().unwrap_or_default();
+        self.born.iter().filter(move |(_, (time, _))| *time > freed).map(|(name, _)| *name)
+    }
+}

@@ -1,0 +1,371 @@
+//! What each step requires of the names that it uses, and what it does to them.
+
+use super::flow::Checker;
+use super::names::{Entry, Place, State};
+use crate::case::*;
+use crate::text::{quoted, suggest};
+
+const UNDEFINED: &str = "NVIDIA leaves this undefined, so no result would mean anything";
+
+fn text(name: &Option<Name>) -> Option<&str> {
+    name.as_ref().map(|name| name.text.as_str())
+}
+
+fn refuse<T>(name: &Name, what: impl std::fmt::Display) -> Parsed<T> {
+    Err(name.at.mistake(format!("{} {what}", quoted(&name.text))))
+}
+
+fn undefined<T>(name: &Name, what: &str) -> Parsed<T> {
+    refuse(name, what).map_err(|mistake| mistake.help(UNDEFINED))
+}
+
+impl<'c> Checker<'c> {
+    /// Checks a step that is no block, and counts its operations. A `failing` step changes nothing.
+    pub fn step(&mut self, step: &'c Step, failing: bool) -> Parsed<u64> {
+        if self.no_context && !failing && !matches!(step.action, Action::Expect(_) | Action::Mark(_)) {
+            return Err(step.at.mistake("with no context, a call belongs under `fails`"));
+        }
+        match &step.action {
+            Action::Alloc(alloc) => return self.alloc(step, alloc, failing),
+            Action::Create(create) => return self.create(step, create, failing),
+            Action::Free(free) => return self.free(step, free, failing),
+            Action::Destroy(destroy) => return self.destroy(step, destroy, failing),
+            Action::Touch(name, _) => return self.touch(name),
+            Action::Verify(name) => {
+                let entry = self.memory(name)?;
+                return if entry.touched {
+                    Ok(entry.members)
+                } else {
+                    refuse(name, "has no pattern yet: `touch` it first")
+                };
+            }
+            Action::Copy { from, to } => return self.copy(from, to),
+            Action::Prefetch(name, _) | Action::Advise(name, _) => return self.managed(name, failing),
+            Action::Attach { name, to, stream } => {
+                if *to == Attachment::Single && stream.is_none() && !failing {
+                    return Err(step.at.mistake("`to: single` needs a `stream`"));
+                }
+                self.optional(stream, Object::Stream)?;
+                return self.managed(name, failing);
+            }
+            Action::Forget(name) => {
+                let entry = self.owned(name)?;
+                self.names.forget(&name.text, entry, step.at.line);
+            }
+            Action::Sync(None) => self.order.sync_all(),
+            Action::Sync(Some(name)) => {
+                self.object(name, Object::Event).or_else(|_| self.object(name, Object::Stream))?;
+                self.order.sync(&name.text);
+            }
+            Action::TrimPool { pool, .. } | Action::Set { pool, .. } => self.optional(pool, Object::Pool)?,
+            Action::Record { event, stream } | Action::Wait { event, stream } => {
+                self.object(event, Object::Event)?;
+                self.optional(stream, Object::Stream)?;
+                match step.action {
+                    Action::Record { .. } => self.order.record(&event.text, text(stream)),
+                    _ => self.order.wait(&event.text, text(stream)),
+                }
+            }
+            Action::Reset if self.in_threads || !self.in_use.is_empty() => {
+                return Err(step.at.mistake("`reset` cannot go inside `threads`, or inside `using` a context"));
+            }
+            Action::Reset => {
+                self.end_context(step.at, self.place)?;
+                self.names.end_lost();
+            }
+            Action::Launch(launch) => self.launch(step, launch, failing)?,
+            Action::Mark(_) | Action::Expect(_) if self.in_setup => {
+                return Err(step.at.mistake("`setup` runs before the baseline, so it has no readings"));
+            }
+            Action::Mark(name) => drop(self.marks.insert(&name.text)),
+            Action::Expect(expect) => {
+                if let Some(mark) = expect.since.as_ref().filter(|mark| !self.marks.contains(mark.text.as_str())) {
+                    let help = suggest(&mark.text, &self.marks);
+                    return Err(mark
+                        .at
+                        .mistake(format!("no earlier `mark` is named {}", quoted(&mark.text)))
+                        .help(help));
+                }
+            }
+            Action::Trim(_) | Action::Fails { .. } | Action::Block(..) => {}
+        }
+        Ok(1)
+    }
+
+    /// A live thing that the current context can use.
+    fn here(&self, name: &Name) -> Parsed<Entry<'c>> {
+        let entry = self.names.live(name)?;
+        let reachable = match entry.class {
+            Class::Object(Object::Context) => true,
+            Class::Buffer(Kind::Pinned) => true,
+            class if class.survives_reset() => entry.place.gpu == self.place.gpu,
+            _ => entry.place == self.place,
+        };
+        if reachable { Ok(entry) } else { refuse(name, "belongs to another context or GPU: use it where it was made") }
+    }
+
+    /// A live thing that this part of the case may end.
+    fn owned(&self, name: &Name) -> Parsed<Entry<'c>> {
+        match self.here(name)? {
+            entry if entry.from_setup && !self.in_setup => {
+                refuse(name, "comes from `setup`, and lasts through all rounds")
+            }
+            entry => Ok(entry),
+        }
+    }
+
+    pub fn object(&self, name: &Name, wanted: Object) -> Parsed<Entry<'c>> {
+        match self.here(name)? {
+            entry if entry.class != Class::Object(wanted) => {
+                refuse(name, format!("is a {}, not a {wanted}", entry.class))
+            }
+            entry if entry.members > 1 => refuse(name, format!("is a group of {}, and one is needed", entry.members)),
+            entry => Ok(entry),
+        }
+    }
+
+    fn optional(&self, name: &Option<Name>, wanted: Object) -> Parsed<()> {
+        name.iter().try_for_each(|name| self.object(name, wanted).map(drop))
+    }
+
+    fn memory(&self, name: &Name) -> Parsed<Entry<'c>> {
+        let entry = self.here(name)?;
+        if entry.class.memory().is_some() {
+            Ok(entry)
+        } else {
+            refuse(name, format!("is a {}, not memory", entry.class))
+        }
+    }
+
+    fn managed(&self, name: &Name, failing: bool) -> Parsed<u64> {
+        match self.memory(name)? {
+            entry if entry.class == Class::Buffer(Kind::Managed) || failing => Ok(entry.members),
+            entry => refuse(name, format!("is a {}, and this step takes managed memory", entry.class)),
+        }
+    }
+
+    fn new_entry(&self, step: &Step, class: Class, size: i64, members: u64) -> Entry<'c> {
+        let (state, line, place, from_setup) = (State::Live, step.at.line, self.place, self.in_setup);
+        let (touched, parent, busy, frees, alias) = Default::default();
+        Entry {
+            class,
+            state,
+            step: step.id,
+            line,
+            members,
+            size,
+            place,
+            from_setup,
+            touched,
+            parent,
+            busy,
+            frees,
+            alias,
+        }
+    }
+
+    fn bind(&mut self, name: &'c Name, mut entry: Entry<'c>, failing: bool) -> Parsed<u64> {
+        if name.text == PAGEABLE || (name.text == "none" && entry.class == Class::Object(Object::Context)) {
+            return refuse(name, "is a reserved word: choose another name");
+        }
+        let made = entry.members;
+        match self.names.get(&name.text).filter(|old| old.state == State::Live) {
+            Some(old) if old.step == entry.step => entry.members = made.saturating_add(old.members),
+            Some(old) => {
+                let help = "free it first, choose another name, or `forget` it to model a leak";
+                return refuse(name, format!("is still live, from line {}", old.line))
+                    .map_err(|m: Mistake| m.help(help));
+            }
+            None => {}
+        }
+        if !failing {
+            self.names.put(&name.text, entry);
+            entry.parent.into_iter().for_each(|parent| self.names.update(parent, |parent| parent.busy = true));
+        }
+        Ok(made)
+    }
+
+    fn alloc(&mut self, step: &Step, alloc: &'c Alloc, failing: bool) -> Parsed<u64> {
+        self.optional(&alloc.stream, Object::Stream)?;
+        self.optional(&alloc.pool, Object::Pool)?;
+        let size = alloc.size.on(self.total);
+        if !failing && (size == 0 || alloc.of.is_some()) {
+            let what = if size == 0 { "a size of 0" } else { "registering memory twice" };
+            return Err(step.at.mistake(format!("the driver refuses {what}")).help("put the step under `fails`"));
+        }
+        if failing && alloc.count > 1 {
+            return Err(step.at.mistake("`fails` takes one allocation, not a group"));
+        }
+        if let Some(of) = &alloc.of {
+            let entry = self.here(of)?;
+            if entry.class != Class::Buffer(Kind::Registered) || entry.size < size {
+                return refuse(of, "is not registered memory of at least this size");
+            }
+        }
+        if !failing {
+            self.order.allocate(&alloc.name.text, text(&alloc.stream));
+        }
+        self.bind(&alloc.name, self.new_entry(step, Class::Buffer(alloc.kind), size, alloc.count), failing)
+    }
+
+    fn create(&mut self, step: &Step, create: &'c Create, failing: bool) -> Parsed<u64> {
+        let size = create.size.map_or(0, |size| size.on(self.total));
+        let mut entry =
+            Entry { frees: create.frees, ..self.new_entry(step, Class::Object(create.kind), size, create.count) };
+        match (create.kind, &create.of, &create.range) {
+            (Object::Mapping, Some(handle), Some(range)) => {
+                let (size, space) = (self.object(handle, Object::Handle)?.size, self.object(range, Object::Range)?);
+                if space.busy && !failing {
+                    return refuse(range, "is mapped already");
+                }
+                if space.size < size {
+                    return refuse(range, "is smaller than the handle");
+                }
+                entry = Entry { size, parent: Some(&range.text), ..entry };
+            }
+            (Object::Handle, Some(mapping), _) => {
+                (entry.size, entry.alias) = (self.object(mapping, Object::Mapping)?.size, true)
+            }
+            (Object::View, Some(of), _) => {
+                let Some(parent) = &self.parent else { return Err(step.at.mistake("a view belongs inside `process`")) };
+                let shared = parent.live(of)?;
+                if shared.class != Class::Buffer(Kind::Device) || shared.members > 1 || shared.place != Place::default()
+                {
+                    return refuse(of, "is not a single device buffer of the first GPU, which a view needs");
+                }
+                entry = Entry { size: shared.size, touched: shared.touched, ..entry };
+            }
+            _ => {}
+        }
+        self.bind(&create.name, entry, failing)
+    }
+
+    fn free(&mut self, step: &Step, free: &'c Free, failing: bool) -> Parsed<u64> {
+        let name = &free.name;
+        let gone = failing && matches!(self.names.known(name)?.state, State::Freed | State::Ended);
+        let entry = if gone { self.names.known(name)? } else { self.owned(name)? };
+        let Class::Buffer(kind) = entry.class else {
+            return refuse(name, format!("is a {}: `destroy` it", entry.class));
+        };
+        let call = free.call.unwrap_or(kind);
+        let fits = call == kind
+            || matches!((kind, call), (Kind::Device, Kind::Pooled) | (Kind::Pooled | Kind::Managed, Kind::Device));
+        self.optional(&free.stream, Object::Stream)?;
+        if free.stream.is_some() && call != Kind::Pooled {
+            return refuse(name, "is not freed on a stream: only pooled memory is, or a free `as: pooled`");
+        }
+        if gone || !fits || free.offset != 0 {
+            if !failing {
+                return Err(step.at.mistake("the driver refuses this free").help("put the step under `fails`"));
+            }
+            if kind.survives_reset() || call.survives_reset() {
+                return undefined(name, "would be a bad free of pooled or VMM memory");
+            }
+            if free.offset >= entry.size {
+                return refuse(name, "ends before that offset, which could be another buffer");
+            }
+        }
+        let live_since =
+            |other: &&str| self.names.get(other).is_some_and(|e| matches!(e.state, State::Live | State::Forgotten));
+        if let Some(other) = gone.then(|| self.order.allocated_since(&name.text).filter(live_since).min()).flatten() {
+            let what = format!("may have lost its address to {}, which a second free would free", quoted(other));
+            return refuse(name, what);
+        }
+        let ordered = match text(&free.stream) {
+            _ if kind != Kind::Pooled => true,
+            Some(stream) => self.order.seen_by(&name.text, stream),
+            None => call == kind || self.order.seen_by_host(&name.text),
+        };
+        if !ordered {
+            return undefined(
+                name,
+                "may not exist yet for this free: `sync` first, or `record` and `wait` for an event",
+            );
+        }
+        Ok(if failing { 1 } else { self.remove(step, free, entry) })
+    }
+
+    fn destroy(&mut self, step: &Step, destroy: &'c Free, failing: bool) -> Parsed<u64> {
+        let name = &destroy.name;
+        let entry = self.owned(name)?;
+        match entry.class {
+            Class::Buffer(_) => return refuse(name, "is a buffer: `free` it"),
+            Class::Object(Object::Range) if entry.busy => return undefined(name, "is still mapped"),
+            Class::Object(Object::Context) if self.in_use.contains(&name.text.as_str()) => {
+                return refuse(name, "is in use by the enclosing `using`");
+            }
+            _ if failing => return Ok(1),
+            Class::Object(Object::Context) => {
+                self.end_context(step.at, Place { gpu: entry.place.gpu, context: Some(&name.text) })?;
+            }
+            Class::Object(_) => {}
+        }
+        Ok(self.remove(step, destroy, entry))
+    }
+
+    fn remove(&mut self, step: &Step, free: &'c Free, entry: Entry<'c>) -> u64 {
+        let removed = entry.members.div_ceil(free.every);
+        if removed < entry.members {
+            self.names.put(&free.name.text, Entry { members: entry.members - removed, ..entry });
+        } else {
+            self.names.put(&free.name.text, Entry { state: State::Freed, line: step.at.line, ..entry });
+            self.order.free(&free.name.text);
+            entry.parent.into_iter().for_each(|parent| self.names.update(parent, |parent| parent.busy = false));
+        }
+        removed
+    }
+
+    fn end_context(&mut self, at: Pos, place: Place<'c>) -> Parsed<()> {
+        let ends = |entry: &Entry| !entry.class.survives_reset() && entry.class != Class::Object(Object::Context);
+        let mut ended: Vec<_> =
+            self.names.all_live().filter(|(_, entry)| entry.place == place && ends(entry)).collect();
+        ended.sort_by_key(|(_, entry)| entry.step);
+        for (name, entry) in ended {
+            if entry.from_setup && !self.in_setup {
+                return Err(at.mistake(format!("this would end {}, which comes from `setup`", quoted(name))));
+            }
+            self.names.put(name, Entry { state: State::Ended, line: at.line, ..entry });
+            self.order.free(name);
+        }
+        Ok(())
+    }
+
+    fn touch(&mut self, name: &'c Name) -> Parsed<u64> {
+        let members = self.memory(name)?.members;
+        self.names.update(&name.text, |entry| entry.touched = true);
+        Ok(members)
+    }
+
+    fn copy(&mut self, from: &'c Name, to: &'c Name) -> Parsed<u64> {
+        if from.text == to.text {
+            return refuse(to, "cannot be copied onto itself");
+        }
+        let side = |name: &Name| (name.text != PAGEABLE).then(|| self.memory(name)).transpose();
+        let (source, target) = (side(from)?, side(to)?);
+        self.names.update(&to.text, |entry| match source {
+            Some(source) if !source.touched => entry.touched &= source.size < entry.size,
+            _ => entry.touched = true,
+        });
+        Ok(source.iter().chain(&target).map(|entry| entry.members).max().unwrap_or(1))
+    }
+
+    fn launch(&mut self, step: &Step, launch: &'c Launch, failing: bool) -> Parsed<()> {
+        self.optional(&launch.stream, Object::Stream)?;
+        self.optional(&launch.module, Object::Module)?;
+        let Work::Graph(name) = &launch.work else {
+            return launch.buffer.iter().try_for_each(|buffer| self.touch(buffer).map(drop));
+        };
+        let graph = self.object(name, Object::Graph)?;
+        match &launch.buffer {
+            _ if graph.busy && !failing => refuse(name, "cannot be launched again while its buffer is live"),
+            Some(buffer) if graph.frees => refuse(buffer, "would be freed by the graph itself"),
+            Some(buffer) => {
+                let entry = self.new_entry(step, Class::Buffer(Kind::Pooled), graph.size, 1);
+                self.order.allocate(&buffer.text, text(&launch.stream));
+                self.bind(buffer, Entry { parent: Some(&name.text), ..entry }, failing).map(drop)
+            }
+            None if graph.frees || failing => Ok(()),
+            None => refuse(name, "leaves a buffer: name it with `buffer`"),
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Cases: finding them, reading them, checking them and writing them out again.
+
+mod check;
+mod discover;
+mod fields;
+mod grammar;
+mod model;
+mod needs;
+mod parse;
+mod parse_step;
+mod render;
+pub mod schema;
+mod step;
+mod yaml;
+
+pub use check::footprint;
+pub use discover::{Source, builtin, discover, read_limited};
+pub use model::*;
+pub use needs::{Feature, Footprint, Needs};
+pub use parse::{parse, parse_known, parse_section};
+pub use render::scalar;
+pub(crate) use step::words;
+pub use step::*;

@@ -1,0 +1,160 @@
+//! A parsed case, apart from its steps.
+
+use super::step::words;
+use super::{Expect, Name, Needs, Step, walk};
+use crate::units::Size;
+use crate::version::Range;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::Duration;
+
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+pub const MAX_FILE: u64 = 64 << 20;
+pub const MAX_DEPTH: usize = 32;
+pub const MAX_STEPS: usize = 1_000_000;
+pub const MAX_OPERATIONS: u64 = 100_000_000;
+pub const MAX_LIVE: u64 = 1_000_000;
+pub const MAX_THREADS: u64 = 64;
+
+/// The variables that a case may set. None of them can make a library load code.
+pub const ENV_NAMES: &[&str] = &[
+    "CUBLAS_WORKSPACE_CONFIG",
+    "CUDA_DEVICE_MAX_CONNECTIONS",
+    "CUDA_MODULE_LOADING",
+    "CUPY_GPU_MEMORY_LIMIT",
+    "NUMBA_CUDA_MAX_PENDING_DEALLOCS_COUNT",
+    "NUMBA_CUDA_MAX_PENDING_DEALLOCS_RATIO",
+    "PYTORCH_ALLOC_CONF",
+    "PYTORCH_CUDA_ALLOC_CONF",
+    "PYTORCH_NO_CUDA_MEMORY_CACHING",
+    "XLA_PYTHON_CLIENT_MEM_FRACTION",
+];
+
+/// A place in a file, counted from 1. Line 0 is no place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pos {
+    pub line: u32,
+    pub column: u32,
+}
+
+impl Pos {
+    pub const START: Pos = Pos { line: 1, column: 1 };
+
+    pub fn mistake(self, message: impl Into<String>) -> Mistake {
+        Mistake { at: self, message: message.into(), help: None }
+    }
+}
+
+/// Something wrong with a file.
+#[derive(Clone, Debug, Serialize)]
+pub struct Mistake {
+    #[serde(flatten)]
+    pub at: Pos,
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl Mistake {
+    pub fn help(self, help: impl Into<String>) -> Mistake {
+        Mistake { help: Some(help.into()), ..self }
+    }
+}
+
+pub type Parsed<T> = Result<T, Mistake>;
+
+words! {
+    Verdict "kebab-case" { Pass, Leak, Fail, Known, Inconclusive, Skip }
+    Cause "kebab-case" { NeverFreed, Cached, Fragmented, NotReleased, OneTime, Growing }
+}
+
+/// A way of going wrong that a control or a `known` entry waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wrong {
+    Leak(Option<Cause>),
+    Fail,
+}
+
+impl fmt::Display for Wrong {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Wrong::Leak(Some(cause)) => cause.fmt(f),
+            Wrong::Leak(None) => f.write_str("leak"),
+            Wrong::Fail => f.write_str("fail"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Known {
+    /// The case that the entry is for, in a `--known` file.
+    pub case: Option<String>,
+    pub gpu: Option<String>,
+    pub driver: Option<Range>,
+    pub allocator: Option<Name>,
+    pub version: Option<Range>,
+    pub wrong: Wrong,
+    pub at_most: Option<Size>,
+    pub reason: String,
+}
+
+/// One entry of `ends`.
+#[derive(Clone, Debug)]
+pub struct Ends {
+    pub steady: bool,
+    pub expect: Expect,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Requires {
+    pub free: Option<Size>,
+    pub gpus: Option<usize>,
+    pub driver: Option<Range>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Case {
+    pub about: Option<String>,
+    pub source: Option<String>,
+    pub tags: Vec<String>,
+    /// As written: empty for the default, and `all` not yet expanded.
+    pub allocators: Vec<Name>,
+    pub setup: Vec<Step>,
+    pub steps: Vec<Step>,
+    pub rounds: Option<u64>,
+    pub ends: Vec<Ends>,
+    pub should: Option<Wrong>,
+    pub known: Vec<Known>,
+    pub requires: Requires,
+    pub env: BTreeMap<String, String>,
+    pub timeout: Option<Duration>,
+    /// Worked out from the steps by the parser.
+    pub needs: Needs,
+}
+
+impl Case {
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    /// The entry of `ends` for an allocator: the first that names it, else the first that names none.
+    pub fn ends_for(&self, allocator: &str) -> Option<&Ends> {
+        let named = self.ends.iter().find(|ends| !ends.expect.only.is_empty() && ends.expect.applies_to(allocator));
+        named.or_else(|| self.ends.iter().find(|ends| ends.expect.only.is_empty()))
+    }
+
+    /// How often `steps` runs. `ends: steady` says nothing about a single round.
+    pub fn rounds_for(&self, steady: bool) -> u64 {
+        if steady { self.rounds.unwrap_or(3).max(2) } else { self.rounds.unwrap_or(1) }
+    }
+
+    /// The tags as written, and one for each kind of memory used.
+    pub fn all_tags(&self) -> BTreeSet<String> {
+        self.tags.iter().cloned().chain(self.needs.kinds.iter().map(ToString::to_string)).collect()
+    }
+
+    /// Every step of `setup` and `steps`, nested ones included.
+    pub fn walk(&self) -> impl Iterator<Item = &Step> {
+        walk(&self.setup).chain(walk(&self.steps))
+    }
+}

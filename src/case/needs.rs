@@ -1,0 +1,142 @@
+//! What a case asks of the machine and of the allocator.
+
+use super::*;
+use crate::units::{BLOCK, MIB, round_up};
+use std::collections::BTreeSet;
+
+words! {
+    /// Something beyond allocating, touching, copying, freeing, `sync` and `trim`.
+    Feature "kebab-case" {
+        Streams, Threads, Reset, Prefetch, Matmul, Fft, Gpus, Process,
+        /// An allocation that is meant to fail.
+        FailedAlloc,
+        /// A free that is meant to fail.
+        FailedFree,
+        /// Steps that only the driver has, and that the simulated GPU models.
+        Driver,
+        /// Steps that only the driver has, and whose cost follows no simple rule.
+        Hardware,
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    pub kinds: BTreeSet<Kind>,
+    pub features: BTreeSet<Feature>,
+    pub gpus: usize,
+    /// Whether the case makes contexts, of which the per-process figure omits a few MiB each.
+    pub contexts: bool,
+}
+
+impl Needs {
+    pub(super) fn of(case: &Case) -> Needs {
+        let mut needs = Needs { gpus: 1, ..Needs::default() };
+        for step in case.walk() {
+            needs.kinds.extend(kind(&step.action));
+            needs.features.extend(feature(&step.action));
+            match &step.action {
+                Action::Block(Block::Gpu(gpu), _) => needs.gpus = needs.gpus.max(gpu + 1),
+                Action::Create(create) => needs.contexts |= create.kind == Object::Context,
+                _ => {}
+            }
+        }
+        needs
+    }
+
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+}
+
+fn kind(action: &Action) -> Option<Kind> {
+    match action {
+        Action::Alloc(alloc) => Some(alloc.kind),
+        Action::Create(create) => match create.kind {
+            Object::Pool | Object::Graph => Some(Kind::Pooled),
+            Object::Range | Object::Handle | Object::Mapping => Some(Kind::Vmm),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+fn feature(action: &Action) -> Option<Feature> {
+    Some(match action {
+        Action::Alloc(alloc) if !alloc.flags.is_empty() || alloc.of.is_some() => Feature::Driver,
+        Action::Free(free) if free.call.is_some() || free.offset != 0 => Feature::Driver,
+        Action::Create(create) => match create.kind {
+            Object::Stream => Feature::Streams,
+            Object::Graph => Feature::Hardware,
+            _ => Feature::Driver,
+        },
+        Action::Launch(launch) => match launch.work {
+            Work::Kernel(Kernel::Matmul) => Feature::Matmul,
+            Work::Kernel(Kernel::Fft) => Feature::Fft,
+            Work::Kernel(Kernel::Touch) => Feature::Driver,
+            _ => Feature::Hardware,
+        },
+        Action::Set { setting: Setting::Threshold, .. } => Feature::Driver,
+        Action::Set { .. } => Feature::Hardware,
+        Action::Advise(..) | Action::Attach { .. } | Action::TrimPool { .. } => Feature::Driver,
+        Action::Record { .. } | Action::Wait { .. } | Action::Block(Block::Context(_), _) => Feature::Driver,
+        Action::Prefetch(..) => Feature::Prefetch,
+        Action::Reset => Feature::Reset,
+        Action::Fails { step, .. } if matches!(step.action, Action::Free(_)) => Feature::FailedFree,
+        Action::Fails { .. } => Feature::FailedAlloc,
+        Action::Block(Block::Threads(_), _) => Feature::Threads,
+        Action::Block(Block::Process(_), _) => Feature::Process,
+        Action::Block(Block::Gpu(1..), _) => Feature::Gpus,
+        _ => return None,
+    })
+}
+
+/// Bytes of each sort that the safety rules limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Footprint {
+    pub device: i64,
+    pub managed: i64,
+    pub host: i64,
+}
+
+impl Footprint {
+    /// What `count` things of this class take, rounded up as the driver rounds them.
+    pub fn of(class: Class, size: i64, count: u64) -> Footprint {
+        let each = match class {
+            Class::Object(Object::Context) => 1024 * MIB,
+            Class::Object(Object::Stream) => MIB,
+            Class::Object(Object::Handle | Object::Graph) | Class::Buffer(Kind::Vmm) => round_up(size, BLOCK),
+            Class::Object(_) => 0,
+            Class::Buffer(_) if size > MIB => round_up(size, BLOCK),
+            Class::Buffer(Kind::Managed | Kind::Registered) => round_up(size, 4096),
+            Class::Buffer(_) => round_up(size, 512),
+        };
+        let bytes = each.saturating_mul(count.try_into().unwrap_or(i64::MAX));
+        match class {
+            Class::Buffer(Kind::Managed) => Footprint { managed: bytes, ..Footprint::default() },
+            Class::Buffer(kind) if kind.on_host() => Footprint { host: bytes, ..Footprint::default() },
+            _ => Footprint { device: bytes, ..Footprint::default() },
+        }
+    }
+
+    fn combine(self, other: Footprint, with: impl Fn(i64, i64) -> i64) -> Footprint {
+        let (device, managed) = (with(self.device, other.device), with(self.managed, other.managed));
+        Footprint { device, managed, host: with(self.host, other.host) }
+    }
+
+    pub fn plus(self, other: Footprint) -> Footprint {
+        self.combine(other, i64::saturating_add)
+    }
+
+    pub fn minus(self, other: Footprint) -> Footprint {
+        self.combine(other, i64::saturating_sub)
+    }
+
+    pub fn max(self, other: Footprint) -> Footprint {
+        self.combine(other, i64::max)
+    }
+
+    /// Device and managed memory together.
+    pub fn on_card(self) -> i64 {
+        self.device.saturating_add(self.managed)
+    }
+}

@@ -1,0 +1,131 @@
+//! Turns a file's text into a checked [`Case`].
+
+use super::fields::Fields;
+use super::parse_step::{StepParser, expectation};
+use super::yaml::{self, Node, Value};
+use super::{Case, ENV_NAMES, Ends, Expect, Known, Needs, Parsed, Requires, Wrong, check, grammar};
+use crate::text::{is_active, quoted, suggest};
+use std::collections::BTreeMap;
+
+/// Parses a case and checks that its steps make sense together.
+pub fn parse(text: &str) -> Parsed<Case> {
+    let root = yaml::read(text)?;
+    match root.value {
+        Value::Map(_) => {}
+        Value::Null => return Err(root.at.mistake("the file is empty").help("a case needs `steps`")),
+        _ => return Err(root.unexpected("a case").help("a case is a mapping, with its steps under `steps:`")),
+    }
+    let fields = Fields::new(&root, "case", grammar::CASE, None)?;
+    let prose = |key| fields.get(key).filter(|node| !node.items().is_empty()).map(Node::string).transpose();
+    let mut parser = StepParser::default();
+    let setup = fields.get("setup").filter(|node| !node.items().is_empty());
+    let mut case = Case {
+        about: prose("about")?,
+        source: prose("source")?,
+        tags: fields.many("tags", |node| Ok(node.label()?.text))?,
+        allocators: fields.many("allocators", Node::label)?,
+        setup: setup.map(|node| parser.steps(node)).transpose()?.unwrap_or_default(),
+        steps: fields.required("steps", |node| parser.steps(node))?,
+        rounds: fields.optional("rounds", Node::count)?,
+        ends: fields.many("ends", ends)?,
+        should: fields.optional("should", should)?,
+        known: fields.many("known", |node| known(node, false))?,
+        requires: fields.optional("requires", requires)?.unwrap_or_default(),
+        env: fields.optional("env", env)?.unwrap_or_default(),
+        timeout: fields.optional("timeout", Node::duration)?,
+        needs: Needs::default(),
+    };
+    if let Some(node) = fields.get("allocators").filter(|_| case.allocators.is_empty()) {
+        return Err(node.at.mistake("`allocators` is empty").help("name at least one, or leave the key out"));
+    }
+    let entries = fields.get("ends").map_or(&[][..], Node::items).iter().zip(&case.ends);
+    if let Some((node, _)) = entries.filter(|(_, ends)| ends.expect.only.is_empty()).nth(1) {
+        return Err(node.at.mistake("only one entry of `ends` can go without `only`"));
+    }
+    case.needs = Needs::of(&case);
+    check::check(&case, fields.get("rounds").map(|node| node.at))?;
+    Ok(case)
+}
+
+/// Parses a `--known` file: a list of entries, each with its `case`, on its own or under `known:`.
+pub fn parse_known(text: &str) -> Parsed<Vec<Known>> {
+    let root = yaml::read(text)?;
+    let list = match &root.value {
+        Value::Map(entries) if entries.len() == 1 && entries[0].0.text == "known" => &entries[0].1,
+        _ => &root,
+    };
+    list.items().iter().map(|node| known(node, true)).collect()
+}
+
+/// The single values under one top-level key of any YAML text, such as a snapshot's header.
+pub fn parse_section(text: &str, section: &str) -> Parsed<BTreeMap<String, String>> {
+    let Value::Map(root) = yaml::read(text)?.value else { return Ok(BTreeMap::new()) };
+    Ok(match root.into_iter().find(|(key, _)| key.text == section).map(|(_, node)| node.value) {
+        Some(Value::Map(entries)) => {
+            entries.iter().filter_map(|(key, node)| Some((key.text.to_string(), node.string().ok()?))).collect()
+        }
+        _ => BTreeMap::new(),
+    })
+}
+
+fn ends(node: &Node) -> Parsed<Ends> {
+    if let Value::Text(_) = node.value {
+        node.one_of(&["steady"]).map_err(|mistake| mistake.help("write `ends: steady` or `ends: {device: 2 MiB}`"))?;
+        return Ok(Ends { steady: true, expect: Expect::default() });
+    }
+    let fields = Fields::new(node, "ends", grammar::ENDS, None)?;
+    let steady = fields.optional("steady", Node::switch)?.unwrap_or(false);
+    Ok(Ends { steady, expect: expectation(&fields)? })
+}
+
+fn should(node: &Node) -> Parsed<Wrong> {
+    Ok(match node.one_of(grammar::SHOULD)? {
+        "fail" => Wrong::Fail,
+        word => Wrong::Leak(word.parse().ok()),
+    })
+}
+
+fn known(node: &Node, in_file: bool) -> Parsed<Known> {
+    let fields = Fields::new(node, "known", grammar::KNOWN, None)?;
+    let fails = fields.optional("verdict", |node| node.one_of(&["leak", "fail"]))? == Some("fail");
+    fields.only_if("case", in_file, "a `--known` file")?;
+    fields.only_if("cause", !fails, "`verdict: leak`")?;
+    fields.only_if("at_most", !fails, "`verdict: leak`")?;
+    Ok(Known {
+        case: if in_file { Some(fields.required("case", Node::string)?) } else { None },
+        gpu: fields.optional("gpu", Node::string)?,
+        driver: fields.optional("driver", Node::parsed)?,
+        allocator: fields.optional("allocator", Node::label)?,
+        version: fields.optional("version", Node::parsed)?,
+        wrong: if fails { Wrong::Fail } else { Wrong::Leak(fields.optional("cause", Node::word)?) },
+        at_most: fields.optional("at_most", Node::size)?,
+        reason: fields.optional("reason", Node::string)?.unwrap_or_else(|| "no reason given".into()),
+    })
+}
+
+fn requires(node: &Node) -> Parsed<Requires> {
+    let fields = Fields::new(node, "requires", grammar::REQUIRES, None)?;
+    Ok(Requires {
+        free: fields.optional("free", Node::size)?,
+        gpus: fields.optional("gpus", Node::count)?.map(|count| count as usize),
+        driver: fields.optional("driver", Node::parsed)?,
+    })
+}
+
+fn env(node: &Node) -> Parsed<BTreeMap<String, String>> {
+    let Value::Map(entries) = &node.value else { return Err(node.unexpected("a mapping of variables")) };
+    let entry = |(key, value): &(yaml::Key, Node)| {
+        let name = key.text.to_uppercase();
+        if !ENV_NAMES.contains(&name.as_str()) {
+            return Err(key
+                .at
+                .mistake(format!("a case may not set {}", quoted(&name)))
+                .help(suggest(&name, ENV_NAMES)));
+        }
+        match value.string()? {
+            text if text.chars().any(is_active) || text.len() > 4096 => Err(value.unexpected("one short line")),
+            text => Ok((name, text)),
+        }
+    };
+    entries.iter().map(entry).collect()
+}

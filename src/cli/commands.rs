@@ -1,0 +1,105 @@
+//! The list of commands, and the way from the arguments to an exit code.
+
+use super::common::{Done, require_tags, say, tell};
+use super::*;
+use crate::error::Exit;
+use crate::run::skipped_tags;
+use clap::{CommandFactory, Parser, Subcommand};
+use std::process::ExitCode;
+
+/// Does GPU memory come back?
+#[derive(Parser)]
+#[command(
+    name = "memback",
+    version,
+    after_help = "\
+Examples:
+  memback run                                  run ./cases, or the built-in suite
+  memback run cases/my-report.yaml             run one case
+  memback new my-report --allocator torch      start a case from a template
+  memback diff snapshots/GPU/OLD snapshots/GPU/NEW
+  memback watch -- python train.py             see whether a program's memory comes back
+
+Exit codes: 0 fine; 1 a leak, a failure or a difference; 2 bad usage or input; 3 no answer."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Leave out cases with this tag; `managed` also forbids every managed allocation [adds to MEMBACK_SKIP]
+    #[arg(long, global = true, value_name = "TAG", value_delimiter = ',', help_heading = "Safety")]
+    skip: Vec<String>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Check(check::Args),
+    List(list::Args),
+    Accept(accept::Args),
+    Diff(diff::Args),
+    Doctor(doctor::Args),
+    Init(init::Args),
+    New(new::Args),
+    Import(import::Args),
+    Export(export::Args),
+    Fuzz(fuzz::Args),
+    Shrink(shrink::Args),
+    Watch(watch::Args),
+    /// Print the JSON Schema of a case
+    #[command(after_help = "Example:\n  memback schema > memback.schema.json")]
+    Schema,
+    /// Print shell completions
+    #[command(after_help = "Example:\n  memback completions bash > ~/.local/share/bash-completion/completions/memback")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// The whole `main` of the `memback` program.
+#[doc(hidden)]
+pub fn cli() -> ExitCode {
+    crate::worker::run_if_asked();
+    // A limit on file sizes is then an error from `write`, like a full disk.
+    crate::system::outlive(nix::sys::signal::Signal::SIGXFSZ);
+    let exit = dispatch(Cli::parse()).unwrap_or_else(|error| {
+        tell(&crate::report::error(&error));
+        error.exit()
+    });
+    exit.into()
+}
+
+fn dispatch(cli: Cli) -> Done {
+    let skip = skipped_tags(&cli.skip)?;
+    // Commands that load cases check the tags against those too.
+    if !matches!(
+        cli.command,
+        Command::Run(_) | Command::Check(_) | Command::List(_) | Command::Shrink(_) | Command::Export(_)
+    ) {
+        require_tags(&Default::default(), &skip)?;
+    }
+    match cli.command {
+        Command::Run(args) => args.run(skip),
+        Command::Check(args) => args.run(skip),
+        Command::List(args) => args.run(skip),
+        Command::Accept(args) => args.run(),
+        Command::Diff(args) => args.run(),
+        Command::Doctor(args) => args.run(skip),
+        Command::Init(args) => args.run(),
+        Command::New(args) => args.run(),
+        Command::Import(args) => args.run(),
+        Command::Export(args) => args.run(skip),
+        Command::Fuzz(args) => args.run(skip),
+        Command::Shrink(args) => args.run(skip),
+        Command::Watch(args) => args.run(),
+        Command::Schema => {
+            say(&crate::case::schema::schema());
+            Ok(Exit::Fine)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "memback", &mut script);
+            say(&String::from_utf8_lossy(&script));
+            Ok(Exit::Fine)
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! What the commands share: output, progress, and finding cases.
+
+use crate::case::{Kind, discover};
+use crate::error::{Error, Exit};
+use crate::report;
+use crate::run::{Loaded, Selection, Settings, SettingsArgs, Suite};
+use indicatif::{ProgressBar, ProgressStyle};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub type Done = Result<Exit, Error>;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// Prints results. If the reader has gone, ends quietly, with the status that a shell gives for that.
+pub fn say(text: &str) {
+    let mut out = anstream::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Ok(()) => {}
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(141),
+        Err(error) => {
+            tell(&report::error(&Error::Input(format!("cannot write the results: {error}"))));
+            std::process::exit(2);
+        }
+    }
+}
+
+/// Prints progress and errors.
+pub fn tell(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+pub fn note(text: &str) {
+    tell(&format!("note: {}\n", crate::text::inert(text)));
+}
+
+/// A bar on stderr, shown only on a terminal. With no length it counts.
+pub fn progress(length: Option<u64>) -> ProgressBar {
+    let (bar, template) = match length {
+        Some(length) => (ProgressBar::new(length), "{bar:30} {percent}% {elapsed} {wide_msg}"),
+        None => (ProgressBar::new_spinner(), "{spinner} {elapsed} {wide_msg}"),
+    };
+    bar.with_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()))
+        .with_finish(indicatif::ProgressFinish::AndClear)
+}
+
+#[derive(clap::Args)]
+pub struct Output {
+    /// Write the result to a file instead of printing it
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Output {
+    pub fn deliver(&self, text: &str) -> Result<(), Error> {
+        match &self.output {
+            Some(path) => crate::files::replace(path, text),
+            None => {
+                say(text);
+                Ok(())
+            }
+        }
+    }
+
+    /// Refuses to write a result over the file that it is made from.
+    pub fn spare(&self, input: &Path) -> Result<(), Error> {
+        match self.output.as_ref().and_then(|path| path.canonicalize().ok()) {
+            Some(output) if input.canonicalize().is_ok_and(|input| input == output) => {
+                Err(Error::Input(format!("-o would overwrite the input, {}", input.display())))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct CaseArgs {
+    /// Case files or folders [default: ./cases, or the built-in suite if there is none]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Add the built-in suite to your own cases
+    #[arg(long)]
+    builtin: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+const CASES: &str = "cases";
+
+pub fn require_tags(suite: &Suite, tags: &[String]) -> Result<(), Error> {
+    suite.require_tags(tags, || discover(&[], CASES.as_ref(), false).unwrap_or_default())
+}
+
+/// The settings for a command that runs nothing, but has to know the allocators' names.
+#[derive(clap::Args)]
+pub struct Workers {
+    /// Add an allocator of your own [env: MEMBACK_WORKERS, separated by `;`]
+    #[arg(long = "worker", value_name = "NAME=COMMAND")]
+    workers: Vec<crate::allocator::Custom>,
+}
+
+impl Workers {
+    pub fn settings(self, skip: Vec<String>) -> Result<Settings, Error> {
+        Settings::new(SettingsArgs { workers: self.workers, ..SettingsArgs::default() }, skip)
+    }
+}
+
+impl CaseArgs {
+    /// Loads the cases, and prints the errors of those that are broken.
+    pub fn load(self, settings: &Settings) -> Result<(Suite, Selection), Error> {
+        let selection = self.selection.checked(settings)?;
+        let suite = Suite::load(&discover(&self.paths, CASES.as_ref(), self.builtin)?, settings);
+        suite.broken.iter().for_each(|broken| tell(&(report::error(&Error::Located(broken.clone().into())) + "\n")));
+        require_tags(&suite, &[&settings.policy.skip[..], &selection.tags].concat())?;
+        Ok((suite, selection))
+    }
+}
+
+/// One case, by its file or by its name, and the allocator to use for it.
+#[derive(clap::Args)]
+pub struct OneCase {
+    /// A case file, or the name of a case in ./cases or in the built-in suite
+    pub case: PathBuf,
+    /// [default: the case's first]
+    #[arg(long, value_name = "NAME")]
+    allocator: Option<String>,
+}
+
+impl OneCase {
+    pub fn load(&self, settings: &Settings) -> Result<(Arc<Loaded>, String), Error> {
+        let named = || {
+            discover(&[], CASES.as_ref(), true).ok()?.into_iter().find(|source| self.case == Path::new(&source.name))
+        };
+        let source = match (!self.case.is_file()).then(named).flatten() {
+            Some(source) => Some(source),
+            None if self.case.is_dir() => None,
+            None => discover(std::slice::from_ref(&self.case), CASES.as_ref(), false)?.pop(),
+        };
+        let source = source.ok_or_else(|| Error::Input(format!("{} is not one case", self.case.display())))?;
+        let loaded = Loaded::read(&source, settings).map_err(Error::Located)?;
+        require_tags(&Suite { cases: vec![loaded.clone()], broken: Vec::new() }, &settings.policy.skip)?;
+        let first = loaded.case.allocators.iter().map(|name| name.text.clone()).next();
+        Ok((loaded, one_allocator(self.allocator.clone().or(first), settings)?))
+    }
+}
+
+/// A known allocator's name; `driver` if none is given.
+pub fn one_allocator(given: Option<String>, settings: &Settings) -> Result<String, Error> {
+    let mut selection = Selection { allocators: given.into_iter().collect(), tags: Vec::new() }.checked(settings)?;
+    Ok(selection.allocators.pop().unwrap_or_else(|| "driver".into()))
+}
+
+pub fn kind(text: &str) -> Result<Kind, String> {
+    text.trim().parse().map_err(|_| crate::text::suggest(text, <Kind as strum::VariantNames>::VARIANTS))
+}

@@ -1,0 +1,182 @@
+//! `memback doctor`.
+
+use super::common::{Done, Format, say};
+use crate::allocator::BUILT_IN;
+use crate::case::Verdict;
+use crate::driver::{Card, Gpu, Host};
+use crate::error::{Error, Exit};
+use crate::report::json;
+use crate::run::{Loaded, Outcome, Probe, Runner, Settings, SettingsArgs, Test};
+use crate::text::{columns, inert};
+use crate::units::{MIB, bytes};
+use serde::Serialize;
+
+/// Describe this machine, and prove with small planted leaks that each meter can see one
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  memback doctor --device cuda --skip managed")]
+pub struct Args {
+    /// How to print the results
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
+
+#[derive(Serialize)]
+struct Proof {
+    meter: &'static str,
+    /// `None` if it was not tried, or the attempt had no answer.
+    works: Option<bool>,
+    detail: String,
+}
+
+struct Experiment {
+    meter: &'static str,
+    leak: &'static str,
+    fault: &'static str,
+    case: &'static str,
+    /// Whether this meter, and not just some other, saw the leak.
+    seen: fn(&Outcome) -> bool,
+}
+
+const DEVICE: &str = "steps: [alloc: {name: a, size: 4 MiB}, free: a]";
+const PER_PROCESS: &str = "per-process figure";
+
+fn named(outcome: &Outcome) -> bool {
+    outcome.judgement.leak.as_ref().is_some_and(|leak| leak.culprit.is_some())
+}
+
+#[rustfmt::skip]
+const EXPERIMENTS: &[Experiment] = &[
+    Experiment { meter: "device", leak: "4 MiB that no pointer shows", fault: "beneath", case: DEVICE,
+        seen: |outcome| outcome.trace.end.is_some_and(|end| end.device >= Some(4 * MIB)) },
+    Experiment { meter: PER_PROCESS, leak: "4 MiB that no pointer shows", fault: "beneath", case: DEVICE,
+        seen: |outcome| outcome.abilities.own && outcome.trace.end.is_some_and(|end| end.own >= Some(4 * MIB)) },
+    Experiment { meter: "host", leak: "4 MiB of pinned memory that no pointer shows", fault: "beneath",
+        case: "steps: [alloc: {name: a, size: 4 MiB, kind: pinned}, free: a]",
+        seen: |outcome| outcome.trace.end.is_some_and(|end| end.host >= Some(4 * MIB)) },
+    Experiment { meter: "pointer queries", leak: "1 byte in a shared block", fault: "no-free", seen: named,
+        case: "{setup: [alloc: {name: anchor, size: 512}], steps: [alloc: {name: a, size: 1}, free: a]}" },
+    Experiment { meter: "pointer queries", leak: "4 KiB of registered memory", fault: "no-free", seen: named,
+        case: "steps: [alloc: {name: a, size: 4096, kind: registered}, free: a]" },
+    Experiment { meter: "pointer queries", leak: "2 MiB of managed memory", fault: "no-free", seen: named,
+        case: "steps: [alloc: {name: a, size: 2 MiB, kind: managed}, free: a]" },
+];
+
+fn prove(experiment: &Experiment, settings: &mut Settings, probe: &Probe) -> Result<Proof, Error> {
+    settings.policy.faults.push(experiment.fault.parse().map_err(Error::Input)?);
+    let loaded =
+        Loaded::parse("doctor", "<doctor>".into(), experiment.case.into(), settings).map_err(Error::Located)?;
+    let outcome = Runner::new(settings, probe, None).run(&Test::asked_for(loaded, "driver", settings, probe)?);
+    settings.policy.faults.pop();
+    let (judgement, leak) = (&outcome.judgement, experiment.leak);
+    let (works, detail) = match judgement.observed {
+        Verdict::Skip | Verdict::Inconclusive => {
+            (None, format!("{leak}: {}", judgement.reason.as_deref().unwrap_or_default()))
+        }
+        Verdict::Leak if (experiment.seen)(&outcome) => (Some(true), format!("saw a planted leak of {leak}")),
+        _ => {
+            let why = judgement.problems.first().filter(|_| judgement.observed == Verdict::Fail);
+            let why =
+                why.map(|problem| format!(": {} {}", problem.message, problem.detail.as_deref().unwrap_or_default()));
+            (Some(false), format!("missed a planted leak of {leak}{}", why.unwrap_or_default()))
+        }
+    };
+    Ok(Proof { meter: experiment.meter, works, detail })
+}
+
+fn others(host: &Host, gpu: &Gpu) -> Option<Vec<(u32, Option<i64>)>> {
+    if host.simulated { Some(Vec::new()) } else { Card::open(&gpu.uuid)?.processes() }
+}
+
+fn warnings(host: &Host) -> Vec<&'static str> {
+    let any = |test: &dyn Fn(&Gpu) -> bool| !host.simulated && host.gpus.iter().any(test);
+    let mps_pipes = std::env::var_os("CUDA_MPS_PIPE_DIRECTORY").unwrap_or_else(|| "/tmp/nvidia-mps".into());
+    let has_mps = |gpu: &Gpu| {
+        std::path::Path::new(&mps_pipes).join("control").exists()
+            || Card::open(&gpu.uuid).is_some_and(|card| card.has_mps_clients())
+    };
+    let in_wsl = host.kernel.as_ref().is_some_and(|kernel| kernel.to_lowercase().contains("microsoft"));
+    let warnings = [
+        (
+            any(&|gpu| gpu.integrated),
+            "an integrated GPU shares the host's memory, so `device` follows everything that the host does",
+        ),
+        (in_wsl, "under WSL free memory follows Windows' activity, and managed memory cannot be prefetched"),
+        (any(&has_mps), "under MPS clients share one server's context, so there may be no per-process figure"),
+        (
+            any(&|gpu| gpu.uuid.starts_with("MIG")),
+            "under MIG each profile has its own snapshots, and NVML may refuse the per-process figure",
+        ),
+        (
+            host.gpus.iter().any(|gpu| gpu.name != host.gpus[0].name),
+            "the GPUs differ: only those like the first are used, and `--device cuda:N` picks another",
+        ),
+    ];
+    warnings.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect()
+}
+
+impl Args {
+    pub fn run(self, skip: Vec<String>) -> Done {
+        let mut settings = Settings::new(self.settings, skip)?;
+        let probe = Probe::take(&settings)?;
+        let host = &probe.host;
+        // Before the experiments, whose own workers would be listed.
+        let company: Vec<_> = host.gpus.iter().map(|gpu| others(host, gpu)).collect();
+        let proofs = EXPERIMENTS
+            .iter()
+            .map(|experiment| prove(experiment, &mut settings, &probe))
+            .collect::<Result<Vec<_>, _>>()?;
+        let missing = BUILT_IN.iter().map(|profile| (profile.name, settings.installed.missing(profile)));
+        if self.format == Format::Json {
+            let missing: serde_json::Map<_, _> = missing.map(|(name, reason)| (name.into(), reason.into())).collect();
+            say(&json::printed(&serde_json::json!({
+                "format": json::FORMAT, "machine": probe.machine, "library": host.library, "gpus": host.gpus,
+                "others": company, "meters": proofs, "missing": missing, "warnings": warnings(host),
+            })));
+        } else {
+            let mut rows = vec![["machine".into(), probe.machine.to_string()]];
+            let facts = [
+                ("library", &host.library),
+                ("kernel module", &host.module_version),
+                ("module flavour", &host.module_flavour),
+            ];
+            rows.extend(facts.into_iter().filter_map(|(name, value)| Some([name.into(), value.clone()?])));
+            rows.push(["CUDA".into(), host.cuda.clone()]);
+            for (gpu, others) in host.gpus.iter().zip(company) {
+                let free = gpu.free.map_or_else(|| "unmeasured".into(), |free| format!("{} MiB", free / MIB));
+                rows.push([
+                    format!("GPU {}", gpu.ordinal),
+                    format!("{}, {}, {} MiB, free: {free}", gpu.name, gpu.uuid, gpu.total / MIB),
+                ]);
+                let describe = |(pid, held): &(u32, Option<i64>)| {
+                    format!("process {pid} holds {}", held.map_or_else(|| "an unknown amount".into(), bytes))
+                };
+                rows.push([
+                    String::new(),
+                    match others.as_deref() {
+                        None => "without NVML, who else is on the card is unknown".into(),
+                        Some([]) => "nobody else is on the card".into(),
+                        Some(others) => others.iter().map(describe).collect::<Vec<_>>().join("; "),
+                    },
+                ]);
+            }
+            let state = |proof: &Proof| proof.works.map_or("not shown", |works| if works { "works" } else { "BLIND" });
+            rows.extend(proofs.iter().map(|proof| [proof.meter.into(), format!("{}: {}", state(proof), proof.detail)]));
+            rows.extend(missing.skip(1).map(|(name, reason)| [name.into(), reason.unwrap_or_else(|| "found".into())]));
+            rows.extend(warnings(host).into_iter().map(|warning| ["warning".into(), warning.into()]));
+            say(&columns(
+                &rows.iter().map(|row| row.iter().map(|cell| inert(cell).into()).collect()).collect::<Vec<_>>(),
+                2,
+                "  ",
+            ));
+            say(&format!("on {}\n", inert(&probe.machine.to_string())));
+        }
+        // Reruns can stand in for the per-process figure. Nothing stands in for the others.
+        Ok(match proofs.iter().filter(|proof| proof.meter != PER_PROCESS).any(|proof| proof.works == Some(false)) {
+            true => Exit::Wrong,
+            false if proofs[0].works.is_none() => Exit::NoAnswer,
+            false => Exit::Fine,
+        })
+    }
+}

@@ -1,0 +1,32 @@
+//! `memback export`.
+
+use super::common::{Done, OneCase, Output, Workers};
+use crate::error::{Error, Exit};
+use crate::run::Test;
+
+/// Write a case as a standalone program that prints the same readings: CUDA C, or Python for a framework
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  memback export reports/f2-six-buffers -o case.cu && nvcc -o case case.cu -lcuda
+  memback export cases/my-report.yaml --allocator torch -o case.py")]
+pub struct Args {
+    #[command(flatten)]
+    case: OneCase,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    workers: Workers,
+}
+
+impl Args {
+    pub fn run(self, skip: Vec<String>) -> Done {
+        self.output.spare(&self.case.case)?;
+        let settings = self.workers.settings(skip)?;
+        let (loaded, allocator) = self.case.load(&settings)?;
+        if let Some(reason) = Test::new(loaded.clone(), &allocator).skipped_tag(&settings) {
+            return Err(Error::NoAnswer(format!("{} is not exported: {reason}", loaded.name)));
+        }
+        self.output.deliver(&crate::export::export(&loaded.name, &loaded.case, &allocator)?).map(|()| Exit::Fine)
+    }
+}

@@ -1,0 +1,114 @@
+//! `memback fuzz`.
+
+use super::common::{Done, Output, note, one_allocator, progress, say, tell};
+use super::shrink::minimal;
+use crate::allocator::Profile;
+use crate::case::{Case, Kind, Verdict};
+use crate::error::{Error, Exit};
+use crate::report::text;
+use crate::run::{Loaded, Outcome, Probe, Runner, Settings, SettingsArgs, Test};
+use crate::search::Generator;
+use crate::text::counted;
+use crate::units::{GIB, Size};
+
+/// Run random valid sequences, and shrink the first that fails to a minimal case
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  memback fuzz --seed 1 --runs 1000\n  memback fuzz --allocator torch --kind device -o cases/found.yaml"
+)]
+pub struct Args {
+    /// The same seed gives the same sequences
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// How many sequences to run
+    #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u64).range(1..))]
+    runs: u64,
+    /// The kinds of memory to use [default: all that the allocator has and that are not skipped]
+    #[arg(long = "kind", alias = "kinds", value_name = "KIND", value_delimiter = ',', value_parser = super::common::kind)]
+    kinds: Vec<Kind>,
+    /// [default: driver]
+    #[arg(long, value_name = "NAME")]
+    allocator: Option<String>,
+    /// The largest device buffer; host and managed ones go up to a 64th of it [default: 1 GiB, less on a small card]
+    #[arg(long, value_name = "SIZE")]
+    max_size: Option<Size>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
+
+impl Args {
+    pub fn run(self, skip: Vec<String>) -> Done {
+        let settings = Settings::new(self.settings.clone(), skip)?;
+        let (allocator, probe) = (one_allocator(self.allocator.clone(), &settings)?, Probe::take(&settings)?);
+        let kinds = self.kinds(&allocator, &settings, &probe)?;
+        let largest =
+            self.max_size.map_or(GIB.min(probe.gpu().total / 16), |size| size.on(probe.gpu().total)).clamp(1, 1 << 50);
+        let about = format!("{} of {} memory on {allocator}", counted(self.runs as usize, "sequence"), joined(&kinds));
+        let mut runner = Runner::new(&settings, &probe, None);
+        // JAX never gives its cache back, so no sequence ends clean there.
+        runner.shares = allocator != "jax";
+        let (bar, mut unanswered) = (progress(Some(self.runs)), Vec::new());
+        for (number, case) in (1..=self.runs).zip(Generator::new(self.seed, kinds, largest, &allocator)) {
+            let loaded = Loaded::generated(&format!("sequence-{number}"), &case, &settings).map_err(Error::Located)?;
+            let outcome = runner.run(&Test::asked_for(loaded, &allocator, &settings, &probe)?);
+            match outcome.judgement.observed {
+                Verdict::Leak | Verdict::Fail => {
+                    drop((bar, runner));
+                    return self.report(&outcome, number, &settings, &probe);
+                }
+                Verdict::Pass => {}
+                _ => unanswered.push(outcome.judgement.reason.unwrap_or_default()),
+            }
+            bar.inc(1);
+        }
+        drop(bar);
+        say(&format!(
+            "no alarm in {about} with seed {}; {} had no answer; on {}\n",
+            self.seed,
+            unanswered.len(),
+            probe.machine
+        ));
+        unanswered.first().inspect(|reason| note(&format!("the first with no answer: {reason}")));
+        Ok(if unanswered.is_empty() { Exit::Fine } else { Exit::NoAnswer })
+    }
+
+    fn kinds(&self, allocator: &str, settings: &Settings, probe: &Probe) -> Result<Vec<Kind>, Error> {
+        let described = Profile::named(allocator)
+            .map(Profile::describe)
+            .or_else(|| probe.describe_custom(allocator, settings)?.ok());
+        let gpu = probe.gpu();
+        let mut usable = described.unwrap_or_default().kinds;
+        usable.retain(|kind| !settings.policy.skip.contains(&kind.to_string()));
+        usable.retain(|kind| match kind {
+            Kind::Managed => gpu.managed,
+            Kind::Pooled => gpu.pools,
+            Kind::Vmm => gpu.vmm,
+            _ => true,
+        });
+        match self.kinds.iter().find(|kind| !usable.contains(kind)) {
+            Some(kind) => Err(Error::Input(format!(
+                "{kind} memory is skipped, or {allocator} has none here; there is {}",
+                joined(&usable)
+            ))),
+            None if usable.is_empty() => Err(Error::NoAnswer("every kind of memory is skipped".into())),
+            None => Ok(if self.kinds.is_empty() { usable } else { self.kinds.clone() }),
+        }
+    }
+
+    fn report(&self, outcome: &Outcome, number: u64, settings: &Settings, probe: &Probe) -> Done {
+        tell(&text::line(outcome));
+        let case = Case {
+            about: Some(format!("A sequence that gave `{}` on {}.", outcome.judgement.summary(), probe.machine)),
+            source: Some(format!("memback fuzz --seed {}, sequence {number}", self.seed)),
+            timeout: None,
+            ..minimal(outcome, settings, probe)
+        };
+        self.output.deliver(&case.to_yaml()).map(|()| Exit::Wrong)
+    }
+}
+
+fn joined(kinds: &[Kind]) -> String {
+    kinds.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,19 @@
+//! The command line, with one file for each command.
+
+mod accept;
+mod check;
+mod commands;
+mod common;
+mod diff;
+mod doctor;
+mod export;
+mod fuzz;
+mod import;
+mod init;
+mod list;
+mod new;
+mod run;
+mod shrink;
+mod watch;
+
+pub use commands::cli;

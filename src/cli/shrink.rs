@@ -1,0 +1,63 @@
+//! `memback shrink`.
+
+use super::common::{Done, OneCase, Output, note, progress};
+use crate::case::{Case, Verdict};
+use crate::error::{Error, Exit};
+use crate::run::{Outcome, Probe, Runner, Settings, SettingsArgs, Test};
+use crate::text::counted;
+
+/// Cut a failing case down to the fewest steps and smallest sizes that keep its verdict and cause
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  memback shrink cases/imported.yaml -o cases/minimal.yaml")]
+pub struct Args {
+    #[command(flatten)]
+    case: OneCase,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
+
+impl Args {
+    pub fn run(self, skip: Vec<String>) -> Done {
+        self.output.spare(&self.case.case)?;
+        let settings = Settings::new(self.settings, skip)?;
+        let (loaded, allocator) = self.case.load(&settings)?;
+        let probe = Probe::take(&settings)?;
+        let outcome =
+            Runner::new(&settings, &probe, None).run(&Test::asked_for(loaded, &allocator, &settings, &probe)?);
+        let (name, reason) = (outcome.test.name(), outcome.judgement.reason.clone().unwrap_or_default());
+        match outcome.judgement.observed {
+            Verdict::Leak | Verdict::Fail => {
+                self.output.deliver(&minimal(&outcome, &settings, &probe).to_yaml()).map(|()| Exit::Fine)
+            }
+            Verdict::Pass => {
+                Err(Error::Input(format!("{name} passes on {}, so there is nothing to shrink", probe.machine)))
+            }
+            verdict => Err(Error::NoAnswer(format!("{name} has no failure to shrink: {verdict}, {reason}"))),
+        }
+    }
+}
+
+/// Shrinks with a progress bar, and says how far it got.
+pub fn minimal(outcome: &Outcome, settings: &Settings, probe: &Probe) -> Case {
+    let bar = progress(None);
+    let report = |steps| {
+        bar.inc(1);
+        bar.set_message(format!(
+            "shrinking: {} after {}",
+            counted(steps, "step"),
+            counted(bar.position() as usize, "run")
+        ));
+    };
+    let case =
+        crate::search::shrink(outcome, probe.gpu().total, settings, &mut Runner::new(settings, probe, None), &report);
+    bar.finish_and_clear();
+    let (before, after) = (outcome.test.loaded.case.walk().count(), counted(case.walk().count(), "step"));
+    note(&format!(
+        "shrunk from {before} to {after} that still give `{}` on {}",
+        outcome.judgement.summary(),
+        probe.machine
+    ));
+    Case { allocators: vec![(&outcome.test.allocator).into()], ..case }
+}

@@ -1,0 +1,13 @@
+//! The real driver. Every call goes through the macro in `library`.
+
+#[macro_use]
+mod library;
+mod backend;
+mod inspect;
+mod kernels;
+mod memory;
+mod objects;
+
+pub use backend::Cuda;
+pub use inspect::inspect_cuda;
+pub use kernels::{HEAP_PTX, STOCK_PTX};

@@ -1,0 +1,73 @@
+//! NVML: who is on a card, and how much of it one process holds.
+
+use nvml_wrapper::Nvml;
+use nvml_wrapper::enums::device::UsedGpuMemory;
+use std::sync::OnceLock;
+
+pub fn library() -> Option<&'static Nvml> {
+    static NVML: OnceLock<Option<Nvml>> = OnceLock::new();
+    NVML.get_or_init(|| Nvml::init().ok()).as_ref()
+}
+
+pub struct Card(nvml_wrapper::Device<'static>);
+
+impl Card {
+    pub fn open(uuid: &str) -> Option<Card> {
+        library()?.device_by_uuid(uuid).ok().map(Card)
+    }
+
+    pub fn free(&self) -> Option<i64> {
+        self.0.memory_info().ok().map(|memory| memory.free as i64)
+    }
+
+    /// The processes with a context, by NVML's idea of their ids, and the bytes that each holds.
+    pub fn processes(&self) -> Option<Vec<(u32, Option<i64>)>> {
+        let bytes = |memory| if let UsedGpuMemory::Used(bytes) = memory { Some(bytes as i64) } else { None };
+        Some(self.0.running_compute_processes().ok()?.into_iter().map(|p| (p.pid, bytes(p.used_gpu_memory))).collect())
+    }
+
+    /// How many processes are on the card, those that only draw included.
+    pub fn users(&self) -> Option<usize> {
+        Some(self.processes()?.len() + self.0.running_graphics_processes_count().unwrap_or(0) as usize)
+    }
+
+    pub fn has_mps_clients(&self) -> bool {
+        self.0.mps_running_compute_processes().is_ok_and(|clients| !clients.is_empty())
+    }
+}
+
+/// One process's device memory.
+pub struct OwnMeter {
+    pub card: Card,
+    pid: u32,
+}
+
+/// The bytes of `pid`, unless several processes share that id, as they can in a container.
+fn held_by(processes: &[(u32, Option<i64>)], pid: u32) -> Option<i64> {
+    let mut entries = processes.iter().filter(|(id, _)| *id == pid);
+    entries.next().filter(|_| entries.next().is_none())?.1
+}
+
+impl OwnMeter {
+    /// Finds the one entry that follows known allocations exactly. `hold(n)` makes the process hold `n`
+    /// bytes more than at the start. NVML's ids are not trusted: in a container they are the host's.
+    pub fn calibrate<E>(
+        card: Card,
+        sizes: &[i64],
+        mut hold: impl FnMut(i64) -> Result<(), E>,
+    ) -> Result<Option<OwnMeter>, E> {
+        let start = card.processes().unwrap_or_default();
+        let mut candidates: Vec<(u32, i64)> =
+            start.iter().filter_map(|(pid, _)| Some((*pid, held_by(&start, *pid)?))).collect();
+        for size in sizes.iter().chain(&[0]) {
+            hold(*size)?;
+            let now = card.processes().unwrap_or_default();
+            candidates.retain(|(pid, start)| held_by(&now, *pid) == Some(start + size));
+        }
+        Ok(if let [(pid, _)] = candidates[..] { Some(OwnMeter { card, pid }) } else { None })
+    }
+
+    pub fn read(&self) -> Option<i64> {
+        held_by(&self.card.processes()?, self.pid)
+    }
+}

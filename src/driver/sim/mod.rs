@@ -1,0 +1,10 @@
+//! A simulated GPU that follows the rules measured on an H100, and for managed memory those that
+//! NVIDIA's open kernel driver shows.
+
+mod backend;
+mod card;
+mod heap;
+mod pool;
+mod space;
+
+pub use backend::Sim;

@@ -1,0 +1,20 @@
+
+/* Launches a stock kernel, and waits for it unless it is `spin`. With no module, one is loaded and kept. */
+static void launch(const char *name, CUmodule module, CUstream stream, Buffer *it, unsigned long long value) {
+    static struct { CUmodule module; CUcontext context; int generation; } loaded[2];
+    int heap = !strcmp(name, "heap");
+    unsigned long long address = it ? it->address : 0, size = it ? (unsigned long long)it->size : 0;
+    void *arguments[] = {&address, &size, &value};
+    CUfunction function;
+    if ((heap || !module) && (loaded[heap].context != context || loaded[heap].generation != generation)) {
+        CHECK(cuModuleLoadData(&loaded[heap].module, heap ? HEAP : STOCK));
+        loaded[heap].context = context, loaded[heap].generation = generation;
+    }
+    if (it) CHECK(cuCtxSynchronize());
+    CHECK(cuModuleGetFunction(&function, heap || !module ? loaded[heap].module : module, name));
+    CHECK(cuLaunchKernel(function, it ? 1024 : 1, 1, 1, it ? 256 : 1, 1, 1, 0, stream, arguments, NULL));
+    if (strcmp(name, "spin")) CHECK(stream ? cuStreamSynchronize(stream) : cuCtxSynchronize());
+}
+
+static void touch_by_kernel(Buffer *it) { launch("touch", 0, 0, it, (unsigned long long)it->byte); }
+__attribute__((constructor)) static void use_kernel_for_managed(void) { touch_managed = touch_by_kernel; }

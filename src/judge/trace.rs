@@ -1,0 +1,107 @@
+//! Everything that one attempt at a case observed.
+
+use super::{Noise, Reading, Row};
+use crate::case::{Class, Meter, Mistake, Pos};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+
+/// Something that went wrong, at a place in the case.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    #[serde(flatten)]
+    pub at: Pos,
+    pub message: String,
+    /// Goes under the source line: what was expected, and what happened.
+    pub detail: Option<String>,
+    pub help: Option<String>,
+    pub meter: Option<Meter>,
+    /// The error code of a call.
+    pub code: Option<u32>,
+}
+
+impl Problem {
+    pub fn new(at: Pos, message: impl Into<String>) -> Problem {
+        Problem { at, message: message.into(), ..Problem::default() }
+    }
+
+    pub fn detail(self, detail: impl Into<String>) -> Problem {
+        Problem { detail: Some(detail.into()), ..self }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Problem {
+        Problem { help: Some(help.into()), ..self }
+    }
+}
+
+impl From<Mistake> for Problem {
+    fn from(mistake: Mistake) -> Problem {
+        Problem { help: mistake.help, ..Problem::new(mistake.at, mistake.message) }
+    }
+}
+
+/// Why a case did not reach its end.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Stop {
+    /// A call failed, or did not fail when it should have.
+    Failed(Problem),
+    /// A crash, a timeout or an exception, which no `should` or `known` can be waiting for.
+    Broken(Problem),
+    Skipped(String),
+    Inconclusive(String),
+}
+
+/// The first of some buffers, and how many there are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Culprit {
+    pub name: String,
+    pub class: Class,
+    pub at: Pos,
+    pub count: u64,
+    /// What they all asked for.
+    pub bytes: i64,
+}
+
+/// The experiments that follow when memory is not back.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Evidence {
+    pub round: u64,
+    /// What the meters read, and what `ends` allowed.
+    pub excess: Vec<String>,
+    /// Left live, with no `ends` to allow it.
+    pub never_freed: Option<Culprit>,
+    /// Freed, and still known to the driver before the trim.
+    pub lingering: Option<Culprit>,
+    pub back_after_trim: bool,
+    /// Left live as `ends` allows, and everything came back once it was freed.
+    pub pinning: Option<Culprit>,
+    /// Freed, and still known to the driver after the trim.
+    pub not_released: Option<Culprit>,
+    /// Streams, modules and the like that were left live.
+    pub strays: Option<Culprit>,
+    /// What each further round added on average, and how many ran.
+    pub growth: Option<(i64, u64)>,
+    /// What is held now, where the end of the round did not show it.
+    pub held: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Trace {
+    pub rows: Vec<Row>,
+    /// Missed expectations and damaged patterns, neither of which stops a case.
+    pub misses: Vec<Problem>,
+    pub notes: BTreeSet<String>,
+    /// Lines whose expectation named a meter that had no figure.
+    pub unchecked: BTreeSet<(u32, Meter)>,
+    pub end: Option<Reading>,
+    pub stop: Option<Stop>,
+    pub evidence: Option<Evidence>,
+    /// What the system's `Shmem` kept of a dead child's pinned memory, beyond the tolerance.
+    pub orphaned: Option<(Pos, i64)>,
+    pub noise: Noise,
+}
+
+impl From<Stop> for Trace {
+    fn from(stop: Stop) -> Trace {
+        Trace { stop: Some(stop), ..Trace::default() }
+    }
+}

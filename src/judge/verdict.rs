@@ -1,0 +1,159 @@
+//! Decides the verdict: first what happened, then what `should` and `known` make of it.
+
+use super::{Culprit, Problem, Stop, Trace, cause};
+use crate::case::{Case, Cause, Known, Pos, Verdict, Wrong};
+use crate::driver::Machine;
+use crate::text::slug;
+use crate::version::Range;
+
+#[derive(Clone, Debug)]
+pub struct Leak {
+    pub cause: Cause,
+    pub bytes: i64,
+    pub culprit: Option<Culprit>,
+    /// What each further round added.
+    pub growth: Option<i64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    /// The verdict before `should` and `known`.
+    pub observed: Verdict,
+    pub leak: Option<Leak>,
+    pub problems: Vec<Problem>,
+    /// Why it is skipped, inconclusive or known.
+    pub reason: Option<String>,
+    /// Whether it crashed or timed out.
+    pub broken: bool,
+}
+
+impl Judgement {
+    pub fn unanswered(verdict: Verdict, reason: impl Into<String>) -> Judgement {
+        Judgement {
+            verdict,
+            observed: verdict,
+            leak: None,
+            problems: Vec::new(),
+            reason: Some(reason.into()),
+            broken: false,
+        }
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
+        self.leak.as_ref().map(|leak| leak.cause)
+    }
+
+    fn is(&self, wrong: Wrong) -> bool {
+        match wrong {
+            Wrong::Fail => self.observed == Verdict::Fail,
+            Wrong::Leak(cause) => {
+                self.observed == Verdict::Leak && cause.is_none_or(|cause| self.cause() == Some(cause))
+            }
+        }
+    }
+
+    /// `pass`, `leak, cached`, `pass (caught: leak, never-freed)` or `known (fail)`.
+    pub fn summary(&self) -> String {
+        let observed =
+            format!("{}{}", self.observed, self.cause().map(|cause| format!(", {cause}")).unwrap_or_default());
+        match self.verdict {
+            verdict if verdict == self.observed => observed,
+            Verdict::Pass => format!("pass (caught: {observed})"),
+            verdict => format!("{verdict} ({observed})"),
+        }
+    }
+}
+
+/// What ran, and where.
+pub struct Subject<'a> {
+    pub name: &'a str,
+    pub case: &'a Case,
+    pub allocator: &'a str,
+    pub version: Option<&'a str>,
+    pub machine: &'a Machine,
+    pub total: i64,
+    /// Entries from a `--known` file.
+    pub known: &'a [Known],
+}
+
+impl Subject<'_> {
+    fn applies(&self, known: &Known) -> bool {
+        let in_range = |range: &Option<Range>, version: Option<&str>| {
+            range.as_ref().is_none_or(|range| version.is_some_and(|version| range.contains(version)))
+        };
+        // Whole words only: `h100` is not `gh100`, and `a10` is not `a100`.
+        let is_gpu = |gpu: &String| format!("-{}-", self.machine.gpu).contains(&format!("-{}-", slug(gpu)));
+        known.case.as_ref().is_none_or(|case| case == self.name)
+            && known.gpu.as_ref().is_none_or(is_gpu)
+            && known.allocator.as_ref().is_none_or(|allocator| allocator.text == self.allocator)
+            && in_range(&known.driver, Some(&self.machine.driver))
+            && in_range(&known.version, self.version)
+    }
+}
+
+fn observe(trace: &Trace) -> Judgement {
+    let (leak, mut problems) =
+        cause::leak(trace).map_or((None, Vec::new()), |(leak, problem)| (Some(leak), vec![problem]));
+    problems.extend(trace.misses.iter().cloned());
+    match &trace.stop {
+        Some(Stop::Failed(problem) | Stop::Broken(problem)) => problems.push(problem.clone()),
+        // What went wrong before the case had to stop still went wrong.
+        _ if !problems.is_empty() => {}
+        Some(Stop::Skipped(reason)) => return Judgement::unanswered(Verdict::Skip, reason),
+        Some(Stop::Inconclusive(reason)) => return Judgement::unanswered(Verdict::Inconclusive, reason),
+        None => {}
+    }
+    let observed = match leak {
+        Some(_) => Verdict::Leak,
+        None if problems.is_empty() => Verdict::Pass,
+        None => Verdict::Fail,
+    };
+    Judgement {
+        verdict: observed,
+        observed,
+        leak,
+        problems,
+        reason: None,
+        broken: matches!(trace.stop, Some(Stop::Broken(_))),
+    }
+}
+
+pub fn judge(subject: &Subject, trace: &Trace) -> Judgement {
+    let mut judgement = observe(trace);
+    if judgement.broken || matches!(judgement.verdict, Verdict::Skip | Verdict::Inconclusive) {
+        return judgement;
+    }
+    let got = judgement.summary();
+    if let Some(should) = subject.case.should {
+        // A control that leaks as it should must still meet its own expectations.
+        let only_that = should == Wrong::Fail || trace.misses.is_empty();
+        judgement.verdict = if judgement.is(should) && only_that { Verdict::Pass } else { Verdict::Fail };
+        if !judgement.is(should) {
+            let problem = Problem::new(Pos::default(), format!("this control should get `{should}`, and got `{got}`"));
+            judgement.problems.insert(0, problem.help("a control that is not caught means that a meter is blind here"));
+        }
+    }
+    let known: Vec<&Known> =
+        subject.case.known.iter().chain(subject.known).filter(|known| subject.applies(known)).collect();
+    let Some(first) = known.first() else { return judgement };
+    let matches = |known: &&&Known| {
+        let small_enough =
+            known.at_most.zip(judgement.leak.as_ref()).is_none_or(|(most, leak)| leak.bytes <= most.on(subject.total));
+        small_enough
+            && (judgement.is(known.wrong) || (known.wrong == Wrong::Fail && judgement.verdict == Verdict::Fail))
+    };
+    let message = match known.iter().find(matches) {
+        _ if judgement.verdict == Verdict::Pass => {
+            judgement.verdict = Verdict::Fail;
+            format!("unexpected pass: a `known` entry says `{}` ({})", first.wrong, first.reason)
+        }
+        Some(known) => return Judgement { verdict: Verdict::Known, reason: Some(known.reason.clone()), ..judgement },
+        None => {
+            let most = first.at_most.map(|most| format!(" of at most {most}")).unwrap_or_default();
+            format!("a `known` entry says `{}`{most}, and this is not that", first.wrong)
+        }
+    };
+    judgement.problems.push(Problem::new(Pos::default(), message).help("remove the entry, or correct it"));
+    judgement
+}

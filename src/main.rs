@@ -1,0 +1,5 @@
+//! The `memback` program.
+
+fn main() -> std::process::ExitCode {
+    memback::cli()
+}

@@ -1,0 +1,58 @@
+//! A problem at a place in a file, shown the way a compiler would. All output here is styled; the
+//! streams that print it drop the styles unless they are terminals.
+
+use crate::error::Error;
+use crate::judge::Problem;
+use crate::text::{inert, inert_lines};
+use annotate_snippets::{Level, Renderer, Snippet};
+use std::path::Path;
+
+/// How much of a long line is shown on each side of the place.
+const CONTEXT: usize = 120;
+
+pub fn diagnostic(problem: &Problem, path: &Path, text: &str) -> String {
+    let (title, rest) =
+        problem.message.split_once('\n').map_or((&*problem.message, None), |(title, rest)| (title, Some(rest)));
+    let (line_number, column) = (problem.at.line as usize, problem.at.column as usize);
+    let path = inert(&path.to_string_lossy()).into_owned();
+    let source = line_number.checked_sub(1).and_then(|index| text.lines().nth(index));
+    let detail = problem.detail.as_deref().map(inert).filter(|detail| !detail.is_empty());
+    let (title, help, rest) = (inert(title), problem.help.as_deref().map(inert), rest.map(inert_lines));
+
+    // The renderer would count columns in the shortened line, so the place is written in afterwards.
+    const PLACE: &str = "\u{1}";
+    let shown = |skip: usize, take: usize| {
+        let part: String = source.unwrap_or_default().chars().skip(skip).take(take).collect();
+        inert(&part.replace('\t', " ")).into_owned()
+    };
+    let start = column.saturating_sub(1);
+    let (before, after) = (shown(start.saturating_sub(CONTEXT), start.min(CONTEXT)), shown(start, CONTEXT));
+    let token =
+        after.find([':', ',', '}', ']', '#']).filter(|end| *end > 0).map_or(after.as_str(), |end| &after[..end]);
+    let (line, span) = (format!("{before}{after} "), before.len()..before.len() + token.trim_end().len().max(1));
+    let span = if line.is_char_boundary(span.end) { span } else { span.start..line.len() };
+
+    let mut message = Level::Error.title(&title);
+    let in_file = if line_number > 0 { format!("in {path}:{line_number}:{column}") } else { format!("in {path}") };
+    if source.is_some() {
+        let mark = Level::Error.span(span).label(detail.as_deref().unwrap_or_default());
+        message = message.snippet(Snippet::source(&line).line_start(line_number).origin(PLACE).annotation(mark));
+    } else {
+        message = message
+            .footer(Level::Note.title(&in_file))
+            .footers(detail.as_deref().map(|detail| Level::Note.title(detail)));
+    }
+    let message = message.footers(help.as_deref().map(|help| Level::Help.title(help)));
+    let rendered = Renderer::styled().term_width(4 * CONTEXT).render(message).to_string();
+    let place = |line: &str| {
+        line.split_once(PLACE).map_or_else(|| line.into(), |(arrow, _)| format!("{arrow}{path}:{line_number}:{column}"))
+    };
+    rendered.lines().map(place).chain(rest).map(|line| line + "\n").collect()
+}
+
+pub fn error(error: &Error) -> String {
+    match error {
+        Error::Located(broken) => diagnostic(&broken.mistake.clone().into(), &broken.path, &broken.text),
+        _ => format!("{}\n", Renderer::styled().render(Level::Error.title(&inert(&error.to_string())))),
+    }
+}

@@ -1,0 +1,109 @@
+//! The results of a run as one JSON object. Sizes are in bytes, and null is unmeasured.
+
+use crate::case::Meter;
+use crate::driver::{Fault, Machine};
+use crate::judge::{Row, Span};
+use crate::run::{Broken, Outcome, Tally};
+use serde::Serialize;
+use serde_json::{Value, json};
+use strum::VariantArray;
+
+pub const FORMAT: u32 = 1;
+
+fn meters(figure: impl Fn(Meter) -> Option<i64>) -> serde_json::Map<String, Value> {
+    Meter::VARIANTS.iter().map(|meter| (meter.to_string(), json!(figure(*meter)))).collect()
+}
+
+/// Rows are turned into JSON one at a time, since a case can have a million.
+struct Readings<'a>(&'a [Row]);
+
+impl Serialize for Readings<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().filter(|row| row.times > 0 && row.step != "end").map(|row| {
+            let of = |pick: fn(Span) -> i64| meters(|meter| row.span(meter).map(pick));
+            let mut reading: serde_json::Map<_, _> =
+                [("step".into(), json!(row.step)), ("line".into(), json!(row.line))].into_iter().collect();
+            reading.extend(of(|span| span.last));
+            reading.extend([
+                ("label".into(), json!(row.label)),
+                ("depth".into(), json!(row.depth)),
+                ("times".into(), json!(row.times)),
+            ]);
+            if row.times > 1 {
+                let spread =
+                    [("first", of(|span| span.first)), ("min", of(|span| span.min)), ("max", of(|span| span.max))];
+                reading.extend(spread.map(|(key, figures)| (key.into(), figures.into())));
+            }
+            reading
+        }))
+    }
+}
+
+#[derive(Serialize)]
+struct TestResult<'a> {
+    #[serde(flatten)]
+    fields: Value,
+    readings: Readings<'a>,
+}
+
+fn result(outcome: &Outcome) -> TestResult<'_> {
+    let (judgement, leak) = (&outcome.judgement, outcome.judgement.leak.as_ref());
+    let culprit = leak.and_then(|leak| leak.culprit.as_ref());
+    let fields = json!({
+        "case": outcome.test.loaded.name,
+        "file": outcome.test.loaded.path.to_string_lossy(),
+        "allocator": outcome.test.allocator,
+        "allocator_version": outcome.version,
+        "verdict": judgement.verdict,
+        "observed": judgement.observed,
+        "cause": judgement.cause(),
+        "bytes": leak.map(|leak| leak.bytes),
+        "buffer": culprit.map(|culprit| &culprit.name),
+        "line": culprit.map(|culprit| culprit.at.line),
+        "growth": leak.and_then(|leak| leak.growth),
+        "reason": judgement.reason,
+        "problems": judgement.problems,
+        "notes": super::text::notes(outcome),
+        "output": outcome.output,
+        "attempts": outcome.attempts,
+        "disturbed": outcome.disturbed,
+        "seconds": outcome.time.as_secs_f64(),
+        "snapshot": outcome.snapshot.status,
+        "snapshot_error": outcome.snapshot.error.as_ref().map(ToString::to_string),
+        "end": outcome.trace.end.map(|end| meters(|meter| end.get(meter))),
+    });
+    TestResult { fields, readings: Readings(&outcome.trace.rows) }
+}
+
+pub fn errors(broken: &[Broken]) -> Vec<Value> {
+    let error = |Broken { name, path, mistake, .. }: &Broken| {
+        let (line, column) = (mistake.at.line, mistake.at.column);
+        json!({"case": name, "file": path.to_string_lossy(), "line": line, "column": column, "message": mistake.message, "help": mistake.help})
+    };
+    broken.iter().map(error).collect()
+}
+
+/// `machine` is absent if every file was broken, so that no GPU was looked at.
+pub fn run(machine: Option<&Machine>, faults: &[Fault], outcomes: &[Outcome], broken: &[Broken]) -> String {
+    #[derive(Serialize)]
+    struct Run<'a> {
+        format: u32,
+        machine: Option<&'a Machine>,
+        faults: Vec<&'a str>,
+        summary: Tally,
+        errors: Vec<Value>,
+        results: Vec<TestResult<'a>>,
+    }
+    let (faults, results) = (faults.iter().map(|fault| &*fault.text).collect(), outcomes.iter().map(result).collect());
+    printed(&Run { format: FORMAT, machine, faults, summary: Tally::of(outcomes), errors: errors(broken), results })
+}
+
+/// One line of JSON. Characters that a terminal would act on are escaped, which JSON allows for any.
+pub fn printed(value: &impl Serialize) -> String {
+    let text = serde_json::to_string(value).unwrap_or_default();
+    let mut out = String::with_capacity(text.len() + 1);
+    for c in text.chars() {
+        if crate::text::is_active(c) { out += &format!("\\u{:04x}", u32::from(c)) } else { out.push(c) }
+    }
+    out + "\n"
+}

@@ -1,0 +1,96 @@
+//! Bytes held over steps or over time, as inline SVG.
+
+use crate::case::Meter;
+use crate::snapshot::Table;
+use crate::units::bytes;
+use maud::{Markup, html};
+
+const WIDTH: f64 = 640.0;
+const HEIGHT: f64 = 170.0;
+const LEFT: f64 = 70.0;
+const TOP: f64 = 12.0;
+const BOTTOM: f64 = 22.0;
+
+pub struct Series {
+    pub meter: Meter,
+    pub old: bool,
+    /// One for each position. `None` leaves a gap.
+    pub values: Vec<Option<i64>>,
+}
+
+/// `labels` name the positions, and `axis` says what they are.
+pub fn plot(series: &[Series], labels: &[String], axis: &str) -> Markup {
+    let values = || series.iter().flat_map(|series| series.values.iter().flatten().copied()).chain([0]);
+    let (low, high) = (values().min().unwrap_or(0), values().max().unwrap_or(0));
+    let count = series.iter().map(|series| series.values.len()).max().unwrap_or(0).max(1);
+    let step = (WIDTH - LEFT - 8.0) / count as f64;
+    let x = |index: usize| format!("{:.1}", LEFT + step * index as f64);
+    let y = |value: i64| {
+        format!(
+            "{:.1}",
+            TOP + (HEIGHT - TOP - BOTTOM) * (1.0 - (value as f64 - low as f64) / (high as f64 - low as f64).max(1.0))
+        )
+    };
+    let path = |series: &Series| {
+        let segments = series.values.iter().enumerate().filter_map(|(index, value)| {
+            let joined = index > 0 && series.values[index - 1].is_some();
+            Some(format!("{}{} {}H{}", if joined { 'L' } else { 'M' }, x(index), y((*value)?), x(index + 1)))
+        });
+        segments.collect::<String>()
+    };
+    let tip = |index: usize, label: &str| {
+        let figures = series.iter().filter_map(|series| {
+            Some(format!(
+                "\n{}{}: {}",
+                if series.old { "old " } else { "" },
+                series.meter,
+                bytes((*series.values.get(index)?)?)
+            ))
+        });
+        format!("{}{}", label.trim(), figures.collect::<String>())
+    };
+    let mut ticks = vec![low, 0, high];
+    ticks.dedup();
+    html! {
+        svg viewBox=(format!("0 0 {WIDTH} {HEIGHT}")) role="img" aria-label=(format!("bytes held over {axis}")) {
+            @for tick in ticks {
+                line.grid x1=(LEFT) x2=(x(count)) y1=(y(tick)) y2=(y(tick)) {}
+                text x=(LEFT - 6.0) y=(y(tick)) dy="4" text-anchor="end" { (short(tick)) }
+            }
+            text x=(x(count)) y=(HEIGHT - 4.0) text-anchor="end" { (axis) " →" }
+            @for series in series {
+                path class=(format!("{} {}", series.meter, if series.old { "old" } else { "new" })) d=(path(series)) {}
+            }
+            @for (index, label) in labels.iter().enumerate() {
+                rect x=(x(index)) y="0" width=(format!("{step:.1}")) height=(HEIGHT - BOTTOM) { title { (tip(index, label)) } }
+            }
+        }
+    }
+}
+
+/// An axis has no room for an exact figure that is not round.
+fn short(value: i64) -> String {
+    Some(bytes(value))
+        .filter(|exact| exact.len() <= 10)
+        .unwrap_or_else(|| format!("{:.0} MiB", value as f64 / f64::from(1 << 20)))
+}
+
+/// The old readings are drawn over the new. A step in a loop shows the most that it held.
+pub fn of_tables(new: Option<&Table>, old: Option<&Table>) -> Markup {
+    let read = |table: &Table| {
+        (0..table.lines.len())
+            .filter(|line| table.lines[*line].cells[0] != crate::snapshot::Cell::Empty)
+            .collect::<Vec<_>>()
+    };
+    let series = [(new, false), (old, true)].into_iter().filter_map(|(table, old)| Some((table?, old))).flat_map(
+        |(table, old)| {
+            table.meters.iter().rev().map(move |meter| {
+                let values = read(table).into_iter().map(|line| table.cell(line, *meter).span().map(|span| span.max));
+                Series { meter: *meter, old, values: std::iter::once(Some(0)).chain(values).collect() }
+            })
+        },
+    );
+    let labels =
+        new.or(old).into_iter().flat_map(|table| read(table).into_iter().map(|line| table.lines[line].label.clone()));
+    plot(&series.collect::<Vec<_>>(), &std::iter::once("baseline".into()).chain(labels).collect::<Vec<_>>(), "steps")
+}

@@ -1,0 +1,156 @@
+//! The results of a run, for a terminal.
+
+use super::diagnostic::diagnostic;
+use crate::case::Verdict;
+use crate::driver::Machine;
+use crate::run::{Outcome, Tally};
+use crate::snapshot::{Status, Table};
+use crate::text::{columns, counted, inert, inert_lines};
+use anstyle::{AnsiColor, Style};
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+/// A longer table of readings is cut to the steps around the problem.
+const MOST_READINGS: usize = 24;
+
+pub fn painted(verdict: Verdict, text: &str) -> String {
+    let colour = match verdict {
+        Verdict::Pass => AnsiColor::Green,
+        Verdict::Leak | Verdict::Fail => AnsiColor::Red,
+        Verdict::Known | Verdict::Inconclusive | Verdict::Skip => AnsiColor::Yellow,
+    };
+    let style = Style::new().fg_color(Some(colour.into())).bold();
+    format!("{style}{text}{style:#}")
+}
+
+fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("  {line}\n")).collect()
+}
+
+pub fn first_line(tests: usize, machine: &Machine, faults: &[crate::driver::Fault]) -> String {
+    let planted: String = faults.iter().map(|fault| format!(", with the planted fault `{}`", fault.text)).collect();
+    format!("{}\n", inert(&format!("running {} on {machine}{planted}", counted(tests, "test"))))
+}
+
+/// The verdict and the name, and anything else that fits on the line.
+pub fn line(outcome: &Outcome) -> String {
+    let judgement = &outcome.judgement;
+    let summary = judgement.summary();
+    let more = summary[outcome.verdict().to_string().len()..].trim_matches([' ', ',', '(', ')']);
+    let changed = (outcome.snapshot.status == Status::Changed).then_some("snapshot changed");
+    let remarks = [
+        Some(more).filter(|more| !more.is_empty()),
+        judgement.reason.as_deref(),
+        changed,
+        outcome.disturbed.then_some("disturbed"),
+    ];
+    let remarks: Vec<&str> = remarks.into_iter().flatten().collect();
+    let remarks = if remarks.is_empty() { String::new() } else { format!("  ({})", remarks.join("; ")) };
+    format!(
+        "{} {}\n",
+        painted(outcome.verdict(), &format!("{:<5}", outcome.verdict())),
+        inert(&(outcome.test.name() + &remarks))
+    )
+}
+
+/// What the verdict does not cover.
+pub fn notes(outcome: &Outcome) -> Vec<String> {
+    let unchecked = outcome.trace.unchecked.iter().map(|(line, meter)| {
+        let place = if *line == 0 { "`ends`".into() } else { format!("line {line}") };
+        format!("{place}: `{meter}` is unchecked, because it is unmeasured here")
+    });
+    outcome.trace.notes.iter().cloned().chain(unchecked).collect()
+}
+
+pub fn note_lines(outcome: &Outcome) -> String {
+    notes(outcome).iter().map(|note| format!("      note: {}\n", inert(note))).collect()
+}
+
+fn readings(outcome: &Outcome) -> String {
+    let rows = &outcome.trace.rows;
+    let line = outcome.judgement.problems.iter().map(|problem| problem.at.line).find(|line| *line > 0);
+    let around = line.and_then(|line| rows.iter().position(|row| row.line == line)).unwrap_or(rows.len());
+    let start = around.saturating_sub(MOST_READINGS * 3 / 4).min(rows.len().saturating_sub(MOST_READINGS));
+    let mut shown: Vec<_> = rows.iter().skip(start).take(MOST_READINGS).cloned().collect();
+    shown.extend(rows.last().filter(|_| start + MOST_READINGS < rows.len()).cloned());
+    let table = Table::in_full(&shown);
+    let numbered = |number: String, cells: Vec<String>| [vec![number], cells].concat();
+    let lines = shown
+        .iter()
+        .zip(&table.lines)
+        .map(|(row, line)| numbered(if row.line > 0 { row.line.to_string() } else { String::new() }, line.texts()));
+    let table: Vec<_> = std::iter::once(numbered("line".into(), table.heading())).chain(lines).collect();
+    let part = if shown.len() < rows.len() { format!(" ({} of {})", shown.len(), rows.len()) } else { String::new() };
+    format!(
+        "readings so far{part}, in bytes held against the baseline:\n{}",
+        indented(&inert_lines(&columns(&table, 2, "  ")))
+    )
+}
+
+fn snapshot_change(outcome: &Outcome, machine: &Machine) -> Option<String> {
+    let (path, stored) = outcome.snapshot.reference.as_ref().filter(|_| outcome.snapshot.status == Status::Changed)?;
+    let now = outcome.to_snapshot(machine);
+    // A wider column is no difference, so lines are compared without their padding.
+    let [old, new] = [stored, &now].map(|snapshot| {
+        let lines = snapshot.table.lines.iter().map(|line| line.texts().join(" | "));
+        lines.chain([format!("verdict: {}", snapshot.verdict)]).map(|line| line + "\n").collect::<String>()
+    });
+    let diff = similar::TextDiff::from_lines(&old, &new).unified_diff().context_radius(2).to_string();
+    let diff =
+        diff.lines().map(|line| if line.starts_with("@@") { "  ..." } else { line }).collect::<Vec<_>>().join("\n");
+    let edited = if stored.digest == now.digest { "" } else { " (the case has been edited since)" };
+    let mut text = format!(
+        "the readings differ from {}{edited}:\n   {}\n{}",
+        path.display(),
+        now.table.heading().join(" | "),
+        indented(&diff)
+    );
+    if let Some(pending) = &outcome.snapshot.pending {
+        let _ = writeln!(text, "if that is as it should be, `memback accept` promotes {}", pending.display());
+    }
+    Some(inert_lines(&text) + "\n")
+}
+
+/// Everything about a test that went wrong. Empty for any other.
+pub fn details(outcome: &Outcome, machine: &Machine) -> String {
+    let loaded = &outcome.test.loaded;
+    let mut parts = Vec::new();
+    if matches!(outcome.verdict(), Verdict::Leak | Verdict::Fail) {
+        parts.extend(outcome.judgement.problems.iter().map(|problem| diagnostic(problem, &loaded.path, &loaded.text)));
+        parts.extend((!outcome.trace.rows.is_empty()).then(|| readings(outcome)));
+        parts.extend(
+            (!outcome.output.is_empty())
+                .then(|| format!("the worker printed:\n{}", indented(&inert_lines(&outcome.output)))),
+        );
+    } else if !outcome.snapshot.accepted {
+        parts.extend(snapshot_change(outcome, machine));
+    }
+    parts.extend(outcome.snapshot.error.as_ref().map(super::error));
+    parts.join("\n")
+}
+
+/// A line for each skip, or one for many that share a reason.
+pub fn skips(outcomes: &[Outcome]) -> String {
+    let mut by_reason = BTreeMap::<_, Vec<&Outcome>>::new();
+    for outcome in outcomes.iter().filter(|outcome| outcome.verdict() == Verdict::Skip) {
+        by_reason.entry(outcome.judgement.reason.as_deref().unwrap_or_default()).or_default().push(outcome);
+    }
+    let lines = by_reason.into_iter().map(|(reason, skipped)| match skipped.len() {
+        ..=5 => skipped.into_iter().map(line).collect(),
+        count => format!("{} {count} tests  ({})\n", painted(Verdict::Skip, "skip "), inert(reason)),
+    });
+    lines.collect()
+}
+
+/// The counts, in plain text.
+pub fn summary(tally: &Tally, machine: &Machine) -> String {
+    let verdicts: Vec<String> = tally.verdicts.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
+    let count = |status| tally.snapshots.get(&status).copied().unwrap_or(0);
+    let (changed, new) = (count(Status::Changed), count(Status::New));
+    let mut snapshots = format!("{} compared", count(Status::Same) + changed);
+    snapshots.extend((changed > 0).then(|| format!(" ({changed} changed)")));
+    snapshots += &format!(", {new} new, {} unchecked", count(Status::Unchecked));
+    snapshots.extend((tally.accepted > 0).then(|| format!(", {} accepted", tally.accepted)));
+    let verdicts = if verdicts.is_empty() { "no tests".into() } else { verdicts.join(", ") };
+    inert(&format!("{verdicts}; snapshots: {snapshots}; on {machine}")).into_owned()
+}

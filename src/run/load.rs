@@ -1,0 +1,106 @@
+//! Loads cases, keeping a broken file from affecting any other.
+
+use super::Settings;
+use crate::case::{Action, Case, Kind, Mistake, Pos, Source, builtin, parse};
+use crate::error::Error;
+use crate::text::{quoted, suggest};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use strum::VariantNames;
+
+pub struct Loaded {
+    pub name: String,
+    pub path: PathBuf,
+    pub text: String,
+    pub case: Case,
+}
+
+#[derive(Clone, Debug)]
+pub struct Broken {
+    pub name: String,
+    pub path: PathBuf,
+    pub text: String,
+    pub mistake: Mistake,
+}
+
+impl Loaded {
+    pub fn parse(name: &str, path: PathBuf, text: String, settings: &Settings) -> Result<Arc<Loaded>, Box<Broken>> {
+        match parse(&text).and_then(|case| known_allocators(&case, settings).map(|()| case)) {
+            Ok(case) => Ok(Arc::new(Loaded { name: name.into(), path, text, case })),
+            Err(mistake) => Err(Broken { name: name.into(), path, text, mistake }.into()),
+        }
+    }
+
+    /// A case that memback has made itself. It is checked like any other.
+    pub fn generated(name: &str, case: &Case, settings: &Settings) -> Result<Arc<Loaded>, Box<Broken>> {
+        Loaded::parse(name, format!("<{name}>").into(), case.to_yaml(), settings)
+    }
+
+    pub fn read(source: &Source, settings: &Settings) -> Result<Arc<Loaded>, Box<Broken>> {
+        let (name, path) = (&source.name, source.path.clone());
+        match source.text() {
+            Ok(text) => Loaded::parse(name, path, text, settings),
+            Err(mistake) => Err(Broken { name: name.clone(), path, text: String::new(), mistake }.into()),
+        }
+    }
+}
+
+/// A misspelt allocator under `only` would switch an expectation off for good.
+fn known_allocators(case: &Case, settings: &Settings) -> Result<(), Mistake> {
+    let known = settings.allocators();
+    let expects =
+        case.walk().filter_map(|step| if let Action::Expect(expect) = &step.action { Some(&**expect) } else { None });
+    let only = expects.chain(case.ends.iter().map(|ends| &ends.expect)).flat_map(|expect| &expect.only);
+    let named = case.allocators.iter().filter(|name| name.text != "all").chain(only);
+    let mut named = named.chain(case.known.iter().filter_map(|known| known.allocator.as_ref()));
+    named.find(|name| !known.contains(&name.text.as_str())).map_or(Ok(()), |name| {
+        let help = format!("{} (`--worker NAME=COMMAND` adds your own)", suggest(&name.text, &known));
+        Err(name.at.mistake(format!("unknown allocator {}", quoted(&name.text))).help(help))
+    })
+}
+
+#[derive(Default)]
+pub struct Suite {
+    pub cases: Vec<Arc<Loaded>>,
+    pub broken: Vec<Broken>,
+}
+
+impl Suite {
+    /// `sources` are in order of name.
+    pub fn load(sources: &[Source], settings: &Settings) -> Suite {
+        let mut suite = Suite::default();
+        for same in sources.chunk_by(|a, b| a.name == b.name) {
+            match (same, Loaded::read(&same[0], settings)) {
+                ([first, second, ..], _) => {
+                    let message = format!("{} is also the name of {}", quoted(&first.name), second.path.display());
+                    let mistake = Pos::default().mistake(message).help("rename one: they would share a snapshot");
+                    suite.broken.push(Broken {
+                        name: first.name.clone(),
+                        path: first.path.clone(),
+                        text: String::new(),
+                        mistake,
+                    });
+                }
+                (_, Ok(loaded)) => suite.cases.push(loaded),
+                (_, Err(broken)) => suite.broken.push(*broken),
+            }
+        }
+        suite
+    }
+
+    /// Refuses a tag that no case has, since a misspelt `--skip` would let everything run. Only when a
+    /// tag is not in this suite are the cases from `others` and the built-in ones looked at.
+    pub fn require_tags(&self, tags: &[String], others: impl FnOnce() -> Vec<Source>) -> Result<(), Error> {
+        let mut known: BTreeSet<String> = Kind::VARIANTS.iter().map(ToString::to_string).collect();
+        known.extend(self.cases.iter().flat_map(|loaded| loaded.case.tags.clone()));
+        if tags.iter().any(|tag| !known.contains(tag)) {
+            let cases = others().into_iter().chain(builtin()).filter_map(|source| parse(&source.text().ok()?).ok());
+            known.extend(cases.flat_map(|case| case.tags));
+        }
+        match tags.iter().find(|tag| !known.contains(*tag)) {
+            Some(tag) => Err(Error::Input(format!("unknown tag {}: {}", quoted(tag), suggest(tag, &known)))),
+            None => Ok(()),
+        }
+    }
+}

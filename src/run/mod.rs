@@ -1,0 +1,18 @@
+//! The supervisor: selects tests, locks the GPU, starts workers, times them out and reruns them.
+
+mod lanes;
+mod load;
+mod lock;
+mod outcome;
+mod plan;
+mod probe;
+mod runner;
+mod settings;
+
+pub use lanes::run_all;
+pub use load::{Broken, Loaded, Suite};
+pub use outcome::{Outcome, Tally};
+pub use plan::{Selection, Test};
+pub use probe::Probe;
+pub use runner::Runner;
+pub use settings::{Settings, SettingsArgs, SnapshotArgs, skipped_tags};

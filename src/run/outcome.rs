@@ -1,0 +1,118 @@
+//! The result of one test, and the sum of many.
+
+use super::Test;
+use super::runner::Attempt;
+use crate::case::Verdict;
+use crate::driver::Machine;
+use crate::error::Exit;
+use crate::judge::{Judgement, Trace, View};
+use crate::snapshot::{Checked, Snapshot, Status, Store, Table};
+use crate::worker::Abilities;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub struct Outcome {
+    pub test: Test,
+    pub trace: Trace,
+    pub judgement: Judgement,
+    pub version: Option<String>,
+    pub abilities: Abilities,
+    pub output: String,
+    pub attempts: usize,
+    /// Whether somebody else moved the `device` meter, so that the verdict rests on other evidence.
+    pub disturbed: bool,
+    pub snapshot: Checked,
+    pub time: Duration,
+}
+
+impl Outcome {
+    pub(super) fn new(
+        test: &Test,
+        Attempt { trace, version, abilities, output }: Attempt,
+        judgement: Judgement,
+    ) -> Outcome {
+        let (test, snapshot, time) = (test.clone(), Checked::default(), Duration::ZERO);
+        Outcome { test, trace, judgement, version, abilities, output, attempts: 0, disturbed: false, snapshot, time }
+    }
+
+    pub(super) fn disturb(&mut self, view: View, trusted: bool) {
+        self.disturbed = true;
+        if trusted {
+            let by = if view == View::Own { "the per-process figure and pointer queries" } else { "pointer queries" };
+            self.trace.notes.insert(format!("another process moved the `device` meter, so this was judged by {by}"));
+        } else if self.judgement.verdict != Verdict::Inconclusive {
+            let reason = "another process kept moving the `device` meter, and no other meter sees all of this case";
+            self.judgement = Judgement::unanswered(Verdict::Inconclusive, reason);
+        }
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        self.judgement.verdict
+    }
+
+    pub fn table(&self) -> Table {
+        Table::of(&self.trace.rows)
+    }
+
+    pub fn to_snapshot(&self, machine: &Machine) -> Snapshot {
+        Snapshot {
+            case: self.test.loaded.name.clone(),
+            digest: self.test.loaded.case.digest(),
+            allocator: self.test.allocator.clone(),
+            version: self.version.clone(),
+            machine: machine.clone(),
+            table: self.table(),
+            verdict: self.judgement.summary(),
+        }
+    }
+
+    pub(super) fn is_stored(&self, store: &Store, machine: &Machine) -> bool {
+        store.holds(&self.to_snapshot(machine))
+    }
+
+    pub(super) fn check_snapshot(&mut self, store: &Store, machine: &Machine) {
+        if !matches!(self.verdict(), Verdict::Skip | Verdict::Inconclusive) {
+            self.snapshot = store.check(&self.to_snapshot(machine));
+        }
+    }
+
+    /// What the command's exit code would be if this were its only test, skips aside.
+    pub fn exit(&self, strict: bool) -> Exit {
+        let Checked { status, accepted, .. } = self.snapshot;
+        match self.verdict() {
+            _ if self.snapshot.error.is_some() => Exit::BadInput,
+            Verdict::Leak | Verdict::Fail => Exit::Wrong,
+            Verdict::Inconclusive => Exit::NoAnswer,
+            Verdict::Skip => Exit::Fine,
+            _ if accepted => Exit::Fine,
+            _ if status == Status::Changed => Exit::Wrong,
+            _ if strict && status != Status::Same => Exit::NoAnswer,
+            _ => Exit::Fine,
+        }
+    }
+}
+
+#[derive(Default, serde::Serialize)]
+pub struct Tally {
+    pub verdicts: BTreeMap<Verdict, usize>,
+    /// Of the tests that were not skipped.
+    pub snapshots: BTreeMap<Status, usize>,
+    pub accepted: usize,
+}
+
+impl Tally {
+    pub fn of(outcomes: &[Outcome]) -> Tally {
+        let mut tally = Tally::default();
+        for outcome in outcomes {
+            *tally.verdicts.entry(outcome.verdict()).or_default() += 1;
+            *tally.snapshots.entry(outcome.snapshot.status).or_default() +=
+                usize::from(outcome.verdict() != Verdict::Skip);
+            tally.accepted += usize::from(outcome.snapshot.accepted);
+        }
+        tally
+    }
+
+    pub fn ran(&self) -> usize {
+        self.snapshots.values().sum()
+    }
+}

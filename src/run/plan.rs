@@ -1,0 +1,187 @@
+//! Turns cases into tests, one for each allocator, and decides which cannot run here.
+
+use super::{Loaded, Probe, Settings};
+use crate::allocator::{Engine, Profile};
+use crate::case::{Action, Feature, Kind, Side, footprint};
+use crate::error::Error;
+use crate::text::{counted, quoted, suggest};
+use crate::units::{GIB, bytes};
+use crate::worker::{Job, static_refusal};
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Test {
+    pub loaded: Arc<Loaded>,
+    pub allocator: String,
+    pub skip: Option<String>,
+}
+
+#[derive(clap::Args, Clone, Default)]
+pub struct Selection {
+    /// Only these allocators, each of which must then work here
+    #[arg(long = "allocator", value_name = "NAME", env = "MEMBACK_ALLOCATORS", value_delimiter = ',')]
+    pub allocators: Vec<String>,
+    /// Only cases with one of these tags
+    #[arg(long = "tag", value_name = "TAG", env = "MEMBACK_TAGS", value_delimiter = ',')]
+    pub tags: Vec<String>,
+}
+
+impl Selection {
+    /// Puts the words in lower case, and refuses unknown allocators.
+    pub fn checked(mut self, settings: &Settings) -> Result<Selection, Error> {
+        for words in [&mut self.allocators, &mut self.tags] {
+            *words = words.iter().map(|word| word.trim().to_lowercase()).filter(|word| !word.is_empty()).collect();
+        }
+        self.allocators.retain(|name| name != "all");
+        let known = settings.allocators();
+        match self.allocators.iter().find(|name| !known.contains(&name.as_str())) {
+            Some(name) => Err(Error::Input(format!("unknown allocator {}: {}", quoted(name), suggest(name, known)))),
+            None => Ok(self),
+        }
+    }
+
+    /// The tests of some cases, none of them skipped yet.
+    pub fn tests(&self, cases: &[Arc<Loaded>], settings: &Settings) -> Vec<Test> {
+        let tagged = |loaded: &&Arc<Loaded>| {
+            self.tags.is_empty() || loaded.case.all_tags().iter().any(|tag| self.tags.contains(tag))
+        };
+        let tests = cases.iter().filter(tagged).flat_map(|loaded| {
+            let tests = settings.allocators().into_iter().map(|name| Test::new(loaded.clone(), name));
+            tests.filter(|test| test.is_named() || (test.is_for_all() && test.lacks().is_none()))
+        });
+        tests.filter(|test| self.allocators.is_empty() || self.allocators.contains(&test.allocator)).collect()
+    }
+
+    /// Fills in the skips. An allocator that was asked for by name and cannot run is an error instead.
+    pub fn decide_skips(&self, tests: &mut [Test], settings: &Settings, probe: &Probe) -> Result<(), Error> {
+        for name in &self.allocators {
+            if let Some(reason) = Profile::named(name).and_then(|profile| settings.installed.missing(profile)) {
+                return Err(Error::Input(format!("the allocator `{name}` was asked for, but {reason}")));
+            }
+            if let Some(reason) = unavailable(name, settings, probe) {
+                let error = if Profile::named(name).is_some() { Error::NoAnswer } else { Error::Input };
+                return Err(error(format!("the allocator `{name}` was asked for, but {reason}")));
+            }
+        }
+        for test in tests {
+            test.skip = test.skipped_tag(settings);
+            if test.skip.is_some() {
+                continue;
+            }
+            let custom =
+                || Profile::named(&test.allocator).is_none().then(|| probe.describe_custom(&test.allocator, settings));
+            let lacks = test.lacks().or_else(|| custom()??.ok()?.lacks(&test.loaded.case.needs));
+            let lacks = lacks.map(|lacking| format!("{} lacks {lacking}", test.allocator));
+            if let Some(reason) = lacks.as_ref().filter(|_| test.is_named() && !self.allocators.is_empty()) {
+                return Err(Error::Input(format!(
+                    "{} cannot run on the allocator that was asked for: {reason}",
+                    test.loaded.path.display()
+                )));
+            }
+            test.skip =
+                lacks.or_else(|| unavailable(&test.allocator, settings, probe)).or_else(|| test.unmet(settings, probe));
+        }
+        Ok(())
+    }
+}
+
+fn unavailable(allocator: &str, settings: &Settings, probe: &Probe) -> Option<String> {
+    match Profile::named(allocator) {
+        Some(profile) if profile.engine != Engine::Driver && probe.host.simulated => {
+            Some("allocators other than `driver` need a real GPU".into())
+        }
+        Some(profile) => settings.installed.missing(profile),
+        None => probe.describe_custom(allocator, settings)?.err(),
+    }
+}
+
+impl Test {
+    pub fn new(loaded: Arc<Loaded>, allocator: &str) -> Test {
+        Test { loaded, allocator: allocator.into(), skip: None }
+    }
+
+    /// The test, with its skip decided as if its allocator had been asked for by name.
+    pub fn asked_for(loaded: Arc<Loaded>, allocator: &str, settings: &Settings, probe: &Probe) -> Result<Test, Error> {
+        let mut tests = [Test::new(loaded, allocator)];
+        Selection { allocators: vec![allocator.into()], tags: Vec::new() }.decide_skips(&mut tests, settings, probe)?;
+        let [test] = tests;
+        Ok(test)
+    }
+
+    pub fn name(&self) -> String {
+        format!("{}::{}", self.loaded.name, self.allocator)
+    }
+
+    fn is_named(&self) -> bool {
+        let named = &self.loaded.case.allocators;
+        named.iter().any(|name| name.text == self.allocator) || (named.is_empty() && self.allocator == "driver")
+    }
+
+    fn is_for_all(&self) -> bool {
+        self.loaded.case.allocators.iter().any(|name| name.text == "all")
+    }
+
+    pub fn lacks(&self) -> Option<String> {
+        Profile::named(&self.allocator)?.describe().lacks(&self.loaded.case.needs)
+    }
+
+    pub fn skipped_tag(&self, settings: &Settings) -> Option<String> {
+        let tag = self.loaded.case.all_tags().into_iter().find(|tag| settings.policy.skip.contains(tag))?;
+        Some(format!("{} is skipped", quoted(&tag)))
+    }
+
+    pub fn gpus(&self) -> usize {
+        self.loaded.case.needs.gpus.max(self.loaded.case.requires.gpus.unwrap_or(1))
+    }
+
+    /// What the case needs and this machine lacks.
+    fn unmet(&self, settings: &Settings, probe: &Probe) -> Option<String> {
+        let (case, gpu) = (&self.loaded.case, probe.gpu());
+        let uses = |kind| case.needs.kinds.contains(&kind);
+        let prefetches = || case.walk().any(|step| matches!(step.action, Action::Prefetch(_, Side::Device)));
+        let free = probe.gpus.iter().map(|gpu| gpu.free.unwrap_or(gpu.total)).max().unwrap_or(0);
+        let needed = case.requires.free.map_or(0, |size| size.on(gpu.total));
+        let range = case.requires.driver.as_ref().filter(|range| !range.contains(&probe.machine.driver));
+        Some(match () {
+            () if probe.host.simulated && case.needs.has(Feature::Hardware) => {
+                "the simulated GPU does not model graphs, limits or kernels other than `touch`".into()
+            }
+            () if self.gpus() > probe.gpus.len() => format!("it requires {}", counted(self.gpus(), "GPU")),
+            () if needed > free => format!("it requires {} free, and there is {}", bytes(needed), bytes(free)),
+            () if uses(Kind::Managed) && !gpu.managed => "this GPU has no managed memory".into(),
+            () if uses(Kind::Managed) && !gpu.concurrent_managed && prefetches() => "this GPU cannot prefetch".into(),
+            () if uses(Kind::Pooled) && !gpu.pools => "this GPU has no stream-ordered pools".into(),
+            () if uses(Kind::Vmm) && !gpu.vmm => "this GPU has no virtual memory management".into(),
+            () => match range {
+                Some(range) => format!("it requires a driver {range}, and this is {}", probe.machine.driver),
+                None => return static_refusal(footprint(case, gpu.total), gpu.total, settings.policy.exclusive),
+            },
+        })
+    }
+
+    /// Whether the test leaves nothing behind in a context that could change the next one's readings.
+    pub fn is_plain(&self, probe: &Probe) -> bool {
+        let case = &self.loaded.case;
+        self.allocator == "driver"
+            && case.needs.features.is_empty()
+            && case.needs.kinds.iter().all(|kind| matches!(kind, Kind::Device | Kind::Pinned))
+            && (case.setup.is_empty() && case.ends.is_empty() && case.env.is_empty() && case.should.is_none())
+            && self.gpus() == 1
+            && footprint(case, probe.gpu().total).host < GIB / 2
+    }
+
+    pub fn job(&self, settings: &Settings) -> Job {
+        let program = match Profile::named(&self.allocator).map(|profile| profile.engine) {
+            Some(Engine::Runtime) => settings.installed.cudart().cloned(),
+            _ => Some(settings.installed.python.clone()),
+        };
+        let custom = settings.workers.iter().find(|custom| custom.name == self.allocator).cloned();
+        Job {
+            text: self.loaded.text.clone(),
+            allocator: self.allocator.clone(),
+            custom,
+            program,
+            policy: settings.policy.clone(),
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Runs tests one after another, attempting each until its verdict can be believed.
+
+use super::lock::{DEFAULT_FOLDER, Lock};
+use super::{Outcome, Probe, Settings, Test};
+use crate::case::{DEFAULT_TIMEOUT, Pos, Verdict};
+use crate::judge::{Judgement, Next, Problem, Stop, Subject, Trace, View, judge, next_attempt, trusted};
+use crate::snapshot::Store;
+use crate::worker::{Abilities, Failure, Go, Message, Order, Worker};
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+/// A worker that is kept for the next case lets go of the lock after this long, so that others get a turn.
+const LONGEST_TURN: Duration = Duration::from_secs(10);
+
+/// A worker with the GPU. The worker is dropped first, so the lock is held until it is gone.
+struct Turn {
+    worker: Worker,
+    lock: Lock,
+    since: Instant,
+}
+
+pub struct Runner<'a> {
+    settings: &'a Settings,
+    probe: &'a Probe,
+    store: Option<&'a Store>,
+    /// Whether tests that are not plain share a worker too, which suits those with no snapshot.
+    pub shares: bool,
+    kept: Option<Turn>,
+    /// Workers that are loading their libraries, by the name of their test.
+    loading: HashMap<String, Worker>,
+}
+
+/// What one attempt gave.
+#[derive(Default)]
+pub struct Attempt {
+    pub trace: Trace,
+    pub version: Option<String>,
+    pub abilities: Abilities,
+    /// What the worker printed, if it broke.
+    pub output: String,
+}
+
+impl From<Failure> for Trace {
+    fn from(Failure { what, at, rows }: Failure) -> Trace {
+        let help = if what.contains("timed out") {
+            "if the case is only slow, raise its `timeout`"
+        } else {
+            "`memback shrink` finds the step"
+        };
+        Trace { rows, ..Stop::Broken(Problem::new(at, what).help(help)).into() }
+    }
+}
+
+fn broken(message: String) -> Box<Trace> {
+    Box::new(Stop::Broken(Problem::new(Pos::default(), message)).into())
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(settings: &'a Settings, probe: &'a Probe, store: Option<&'a Store>) -> Runner<'a> {
+        Runner { settings, probe, store, shares: false, kept: None, loading: HashMap::new() }
+    }
+
+    /// Lets a test's worker load its libraries while other tests run.
+    pub fn load_ahead(&mut self, test: &Test) {
+        if test.skip.is_none() && !test.is_plain(self.probe) {
+            let worker = self.start(test);
+            self.loading.extend(worker.map(|worker| (test.name(), worker)));
+        }
+    }
+
+    fn start(&mut self, test: &Test) -> Result<Worker, Box<Trace>> {
+        let env = &test.loaded.case.env;
+        let spare = if env.is_empty() { self.probe.take_spare() } else { None };
+        let worker = spare.map_or_else(|| Worker::spawn(self.settings.device, env, true), Ok);
+        let mut worker = worker.map_err(|error| broken(format!("cannot start a worker: {error}")))?;
+        worker.send(&Order::Prepare(test.job(self.settings).into()));
+        Ok(worker)
+    }
+
+    pub fn run(&mut self, test: &Test) -> Outcome {
+        let start = Instant::now();
+        let mut outcome = match &test.skip {
+            Some(reason) => Outcome::new(test, Attempt::default(), Judgement::unanswered(Verdict::Skip, reason)),
+            None => self.decide(test),
+        };
+        if let Some(store) = self.store.filter(|_| self.settings.policy.faults.is_empty() && !outcome.disturbed) {
+            outcome.check_snapshot(store, &self.probe.machine);
+        }
+        Outcome { time: start.elapsed(), ..outcome }
+    }
+
+    fn decide(&mut self, test: &Test) -> Outcome {
+        let (mut earlier, mut view) = (Vec::new(), View::Device);
+        loop {
+            let mut outcome = Outcome { attempts: earlier.len() + 1, ..self.attempt(test, view) };
+            if view != View::Device {
+                outcome.disturb(view, trusted(&outcome.trace, &outcome.judgement));
+                return outcome;
+            }
+            let as_stored = outcome.trace.noise.diverged
+                && self.store.is_some_and(|store| outcome.is_stored(store, &self.probe.machine));
+            match next_attempt(&earlier, &outcome.trace, &outcome.judgement, as_stored) {
+                Next::Believe => return outcome,
+                Next::Attempt(next) => view = next,
+            }
+            earlier.push(outcome.trace.noise);
+        }
+    }
+
+    fn attempt(&mut self, test: &Test, view: View) -> Outcome {
+        let shareable = self.shares || test.is_plain(self.probe);
+        let kept = self.kept.take().filter(|turn| shareable && turn.since.elapsed() < LONGEST_TURN);
+        let (reused, mut attempt) = (kept.is_some(), Attempt::default());
+        let turn = self.converse(test, view, kept, &mut attempt).map_err(|trace| attempt.trace = *trace).ok();
+        let subject = Subject {
+            name: &test.loaded.name,
+            case: &test.loaded.case,
+            allocator: &test.allocator,
+            version: attempt.version.as_deref(),
+            machine: &self.probe.machine,
+            total: self.probe.gpu().total,
+            known: &self.settings.known,
+        };
+        let judgement = judge(&subject, &attempt.trace);
+        let passed = judgement.observed == Verdict::Pass;
+        let disturbed = attempt.trace.noise.diverged && attempt.abilities.own && view == View::Device && !self.shares;
+        if let Some(mut turn) = turn {
+            if passed && shareable && !disturbed {
+                self.kept = Some(turn);
+            } else if judgement.broken {
+                attempt.output = turn.worker.output();
+            }
+        }
+        // Only a fresh worker may raise an alarm.
+        if reused && !passed { self.attempt(test, view) } else { Outcome::new(test, attempt, judgement) }
+    }
+
+    fn converse(
+        &mut self,
+        test: &Test,
+        view: View,
+        kept: Option<Turn>,
+        attempt: &mut Attempt,
+    ) -> Result<Turn, Box<Trace>> {
+        let timeout = test.loaded.case.timeout();
+        let mut turn = match kept {
+            Some(mut turn) => {
+                turn.lock.sign(&test.name());
+                turn.worker.send(&Order::Prepare(test.job(self.settings).into()));
+                self.await_loading(&mut turn.worker, timeout, attempt)?;
+                turn
+            }
+            None => {
+                let mut worker = self.loading.remove(&test.name()).map_or_else(|| self.start(test), Ok)?;
+                self.await_loading(&mut worker, timeout, attempt)?;
+                let lock = self.lock(test).map_err(|reason| Box::new(Stop::Inconclusive(reason).into()))?;
+                Turn { worker, lock, since: Instant::now() }
+            }
+        };
+        let gpus = turn.lock.gpus.iter().take(test.loaded.case.needs.gpus).cloned().collect();
+        turn.worker.send(&Order::Go(Go { gpus, view, locks: turn.lock.worker_files.clone(), part: None }.into()));
+        loop {
+            // Gathering evidence has a clock of its own, so that a slow leak is not reported as a timeout.
+            (attempt.trace, attempt.abilities) = match turn.worker.receive(Some(timeout)) {
+                Ok(Message::Done { trace, abilities, .. }) => (*trace, abilities),
+                Ok(_) => continue,
+                Err(failure) => (failure.into(), Abilities::default()),
+            };
+            return Ok(turn);
+        }
+    }
+
+    fn await_loading(&self, worker: &mut Worker, timeout: Duration, attempt: &mut Attempt) -> Result<(), Box<Trace>> {
+        let patience = timeout.max(DEFAULT_TIMEOUT);
+        let failed = match worker.host(patience).map(|host| (host.simulated, worker.receive(Some(patience)))) {
+            Ok((simulated, _)) if simulated != self.probe.host.simulated => {
+                broken("the GPU has come or gone since the run began".into())
+            }
+            Ok((_, Ok(Message::Prepared(Ok(description))))) => {
+                attempt.version = description.version;
+                return Ok(());
+            }
+            Ok((_, Ok(Message::Prepared(Err(stop))))) => Box::new(stop.into()),
+            Ok((_, Ok(_))) => broken("the worker spoke out of turn".into()),
+            Ok((_, Err(failure))) => broken(format!("while loading its allocator, {}", failure.what)),
+            Err(reason) => broken(reason),
+        };
+        attempt.output = worker.output();
+        Err(failed)
+    }
+
+    fn lock(&self, test: &Test) -> Result<Lock, String> {
+        let (simulated, count) = (self.probe.host.simulated, test.gpus());
+        let gpus = if simulated { &self.probe.gpus[..count] } else { &self.probe.gpus };
+        match self.settings.lock_folder.as_deref() {
+            None if simulated => Ok(Lock::none(gpus)),
+            folder => Lock::acquire(
+                folder.unwrap_or(DEFAULT_FOLDER.as_ref()),
+                gpus,
+                count,
+                &test.name(),
+                self.settings.lock_wait,
+            ),
+        }
+    }
+}

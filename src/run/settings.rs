@@ -1,0 +1,124 @@
+//! The options that the command line and the nextest harness share. Each has an environment variable,
+//! which is how the harness gets it.
+
+use super::Broken;
+use crate::allocator::{BUILT_IN, Custom, Installed};
+use crate::case::{Known, parse_known, read_limited};
+use crate::driver::{Device, Fault};
+use crate::error::Error;
+use crate::snapshot::Store;
+use crate::units::parse_duration;
+use crate::worker::Policy;
+use clap::builder::FalseyValueParser;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+const LOCK_WAIT: Duration = Duration::from_secs(600);
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Machine")]
+pub struct SettingsArgs {
+    /// auto, cuda, cuda:N or sim
+    #[arg(long, env = "MEMBACK_DEVICE", default_value = "auto")]
+    pub device: Device,
+    /// Let a case take more than half of the free memory, if nobody else is on the card
+    #[arg(long, env = "MEMBACK_EXCLUSIVE", value_parser = FalseyValueParser::new())]
+    pub exclusive: bool,
+    /// The interpreter for frameworks [env: MEMBACK_PYTHON] [default: the active environment, or python3]
+    #[arg(long, value_name = "PATH")]
+    pub python: Option<PathBuf>,
+    /// Add an allocator of your own [env: MEMBACK_WORKERS, separated by `;`]
+    #[arg(long = "worker", value_name = "NAME=COMMAND")]
+    pub workers: Vec<Custom>,
+    /// Plant a fault, such as `no-free:pinned,every=3` [env: MEMBACK_FAULT, separated by `;`]
+    #[arg(long = "fault", value_name = "FAULT")]
+    pub faults: Vec<Fault>,
+    /// A list of known failures [env: MEMBACK_KNOWN]
+    #[arg(long, value_name = "FILE")]
+    pub known: Option<PathBuf>,
+}
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Snapshots")]
+pub struct SnapshotArgs {
+    /// Where snapshots are kept [env: MEMBACK_SNAPSHOTS] [default: ./snapshots]
+    #[arg(long, value_name = "DIR")]
+    pub snapshots: Option<PathBuf>,
+    /// Store new and changed snapshots at once
+    #[arg(long, conflicts_with = "no_snapshots")]
+    pub accept: bool,
+    /// Neither compare nor write snapshots
+    #[arg(long, env = "MEMBACK_NO_SNAPSHOTS", value_parser = FalseyValueParser::new())]
+    pub no_snapshots: bool,
+    /// Exit 3 if a snapshot is new or unchecked
+    #[arg(long, env = "MEMBACK_STRICT", value_parser = FalseyValueParser::new())]
+    pub strict: bool,
+}
+
+impl SnapshotArgs {
+    pub fn folder(given: Option<PathBuf>, root: &Path) -> PathBuf {
+        root.join(given.or_else(|| path_variable("MEMBACK_SNAPSHOTS")).unwrap_or_else(|| "snapshots".into()))
+    }
+
+    pub fn store(&self, root: &Path) -> Option<Store> {
+        (!self.no_snapshots).then(|| Store { root: Self::folder(self.snapshots.clone(), root), accept: self.accept })
+    }
+}
+
+pub struct Settings {
+    pub device: Device,
+    pub policy: Policy,
+    pub installed: Installed,
+    pub workers: Vec<Custom>,
+    pub known: Vec<Known>,
+    /// The simulated GPU is private to each worker, so it is locked only if this is set.
+    pub lock_folder: Option<PathBuf>,
+    pub lock_wait: Duration,
+}
+
+fn path_variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(Into::into)
+}
+
+fn list_variable<T: FromStr<Err: std::fmt::Display>>(name: &str, separator: char) -> Result<Vec<T>, Error> {
+    let text = std::env::var_os(name).unwrap_or_default();
+    let parse = |item: &str| item.parse().map_err(|error| Error::Input(format!("{name}: {error}")));
+    text.to_string_lossy().split(separator).map(str::trim).filter(|item| !item.is_empty()).map(parse).collect()
+}
+
+/// `--skip` and `MEMBACK_SKIP` add up.
+pub fn skipped_tags(given: &[String]) -> Result<Vec<String>, Error> {
+    let tags = given.iter().cloned().chain(list_variable("MEMBACK_SKIP", ',')?);
+    Ok(tags.map(|tag| tag.trim().to_lowercase()).filter(|tag| !tag.is_empty()).collect())
+}
+
+impl Settings {
+    pub fn new(mut args: SettingsArgs, skip: Vec<String>) -> Result<Settings, Error> {
+        args.faults.extend(list_variable("MEMBACK_FAULT", ';')?);
+        args.workers.extend(list_variable("MEMBACK_WORKERS", ';')?);
+        let known = args.known.or_else(|| path_variable("MEMBACK_KNOWN")).map(|path| {
+            let text = read_limited(&path);
+            text.clone().and_then(|text| parse_known(&text)).map_err(|mistake| {
+                Error::Located(Broken { name: String::new(), path, text: text.unwrap_or_default(), mistake }.into())
+            })
+        });
+        let lock_wait = list_variable::<String>("MEMBACK_LOCK_WAIT", ';')?.first().map(|text| parse_duration(text));
+        Ok(Settings {
+            device: args.device,
+            policy: Policy { skip, exclusive: args.exclusive, faults: args.faults },
+            installed: Installed::new(args.python.or_else(|| path_variable("MEMBACK_PYTHON"))),
+            workers: args.workers,
+            known: known.transpose()?.unwrap_or_default(),
+            lock_folder: path_variable("MEMBACK_LOCK_DIR"),
+            lock_wait: lock_wait
+                .unwrap_or(Ok(LOCK_WAIT))
+                .map_err(|error| Error::Input(format!("MEMBACK_LOCK_WAIT: {error}")))?,
+        })
+    }
+
+    /// The built-in allocators, then the user's.
+    pub fn allocators(&self) -> Vec<&str> {
+        BUILT_IN.iter().map(|profile| profile.name).chain(self.workers.iter().map(|custom| &*custom.name)).collect()
+    }
+}

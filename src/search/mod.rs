@@ -1,0 +1,8 @@
+//! Searching for small failing cases: generating sequences, and cutting down one that fails.
+
+mod edits;
+mod generate;
+mod shrink;
+
+pub use generate::Generator;
+pub use shrink::shrink;

@@ -1,0 +1,158 @@
+//! One snapshot as a file, in insta's format.
+
+use super::Table;
+use crate::case::{Verdict, parse_section, read_limited, scalar};
+use crate::driver::Machine;
+use crate::error::Error;
+use crate::version::numbers;
+use std::path::{Path, PathBuf};
+use walkdir::WalkDir;
+
+const FORMAT: &str = "1";
+
+/// How far a snapshot has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Accepted,
+    Pending,
+    /// An unexpected leak or failure: `diff` shows it, and nothing accepts it.
+    Failed,
+}
+
+impl Stage {
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Stage::Accepted => ".snap",
+            Stage::Pending => ".snap.new",
+            Stage::Failed => ".snap.failed",
+        }
+    }
+
+    pub fn of(path: &Path) -> Option<Stage> {
+        let name = path.as_os_str().as_encoded_bytes();
+        [Stage::Accepted, Stage::Pending, Stage::Failed]
+            .into_iter()
+            .find(|stage| name.ends_with(stage.suffix().as_bytes()))
+    }
+}
+
+/// Every snapshot file at or under `path`, in order of name.
+pub fn files_under(path: &Path) -> Result<Vec<(PathBuf, Stage)>, Error> {
+    let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    let entries = entries.collect::<Result<Vec<_>, _>>().map_err(|error| Error::io("read", path, error))?;
+    let files = entries.into_iter().filter(|entry| !entry.file_type().is_dir());
+    Ok(files.filter_map(|entry| Stage::of(entry.path()).map(|stage| (entry.into_path(), stage))).collect())
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub case: String,
+    pub digest: String,
+    pub allocator: String,
+    pub version: Option<String>,
+    pub machine: Machine,
+    pub table: Table,
+    /// As [`crate::judge::Judgement::summary`] words it.
+    pub verdict: String,
+}
+
+impl Snapshot {
+    /// `driver`, or with the library's major and minor version, `torch-2.11`.
+    pub fn allocator_folder(&self) -> String {
+        let parts: Vec<String> =
+            numbers(self.version.as_deref().unwrap_or_default()).iter().take(2).map(u64::to_string).collect();
+        if parts.is_empty() { self.allocator.clone() } else { format!("{}-{}", self.allocator, parts.join(".")) }
+    }
+
+    pub fn verdict_word(&self) -> Option<Verdict> {
+        self.verdict.split([' ', ',']).next()?.parse().ok()
+    }
+
+    pub fn is_acceptable(&self) -> bool {
+        matches!(self.verdict_word(), Some(Verdict::Pass | Verdict::Known))
+    }
+
+    /// The part that is compared.
+    pub fn body(&self) -> String {
+        format!("{}\nverdict: {}\n", self.table, self.verdict)
+    }
+
+    /// What the header says about the machine, by the header's names.
+    pub fn machine_facts(&self) -> [(&'static str, Option<&str>); 8] {
+        let machine = &self.machine;
+        [
+            ("gpu", Some(&machine.gpu)),
+            ("gpu_name", Some(&machine.gpu_name)),
+            ("driver", Some(&machine.driver)),
+            ("user_mode_driver", machine.user_mode_driver.as_deref()),
+            ("kernel_module", machine.kernel_module.as_deref()),
+            ("module_flavour", machine.module_flavour.as_deref()),
+            ("cuda", Some(&machine.cuda)),
+            ("kernel", machine.kernel.as_deref()),
+        ]
+    }
+
+    pub fn to_text(&self) -> String {
+        let about = [("case", Some(&*self.case)), ("digest", Some(&self.digest)), ("allocator", Some(&self.allocator))];
+        let facts =
+            about.into_iter().chain([("allocator_version", self.version.as_deref())]).chain(self.machine_facts());
+        let facts: String = facts.filter_map(|(key, value)| Some(format!("  {key}: {}\n", scalar(value?)))).collect();
+        format!(
+            "---\nsource: memback\ninfo:\n  format: {FORMAT}\n{facts}  simulated: {}\n---\n{}",
+            self.machine.simulated,
+            self.body()
+        )
+    }
+
+    pub fn read(path: &Path) -> Result<Snapshot, Error> {
+        let text = read_limited(path).map_err(|mistake| mistake.message);
+        text.and_then(|text| Snapshot::parse(&text))
+            .map_err(|why| Error::Input(format!("the snapshot {} {why}", path.display())))
+    }
+
+    fn parse(text: &str) -> Result<Snapshot, String> {
+        let damaged = |why: &str| format!("is damaged: {why}");
+        let parts = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
+        let (header, body) = parts.ok_or_else(|| damaged("it has no header between `---` lines"))?;
+        let info = parse_section(header, "info")
+            .map_err(|mistake| damaged(&format!("line {}: {}", mistake.at.line + 1, mistake.message)))?;
+        let optional = |key: &str| info.get(key).cloned();
+        let required = |key: &str| optional(key).ok_or_else(|| damaged(&format!("its header has no `{key}`")));
+        if required("format")? != FORMAT {
+            return Err(format!(
+                "has format {}, and this memback reads format {FORMAT}: upgrade memback",
+                required("format")?
+            ));
+        }
+        let (table, verdict) =
+            body.trim_end().rsplit_once("\n\nverdict: ").ok_or_else(|| damaged("it does not end in a verdict"))?;
+        let table = Table::parse(&table.lines().collect::<Vec<_>>());
+        let snapshot = Snapshot {
+            case: required("case")?,
+            digest: required("digest")?,
+            allocator: required("allocator")?,
+            version: optional("allocator_version"),
+            machine: Machine {
+                gpu: required("gpu")?,
+                driver: required("driver")?,
+                simulated: required("simulated")? == "true",
+                gpu_name: required("gpu_name")?,
+                user_mode_driver: optional("user_mode_driver"),
+                kernel_module: optional("kernel_module"),
+                module_flavour: optional("module_flavour"),
+                cuda: required("cuda")?,
+                kernel: optional("kernel"),
+            },
+            table: table.map_err(|index| {
+                damaged(&format!("line {} is no row of its table", header.lines().count() + index + 3))
+            })?,
+            verdict: verdict.into(),
+        };
+        let whole = !verdict.contains('\n') && verdict.contains('(') == verdict.ends_with(')');
+        snapshot
+            .verdict_word()
+            .filter(|_| whole)
+            .map(|_| snapshot)
+            .ok_or_else(|| damaged("its last line is no verdict"))
+    }
+}

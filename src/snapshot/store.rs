@@ -1,0 +1,171 @@
+//! The snapshots folder: which snapshot a result must match, and what is written when.
+
+use super::{Snapshot, Stage, files_under};
+use crate::case::words;
+use crate::error::Error;
+use crate::files;
+use crate::version::numbers;
+use std::path::{Path, PathBuf};
+
+words! {
+    Status "kebab-case" { Same, Changed, New, Unchecked }
+}
+
+/// How a result compares with the stored snapshots.
+#[derive(Clone, Debug)]
+pub struct Checked {
+    pub status: Status,
+    /// The snapshot that it was compared with.
+    pub reference: Option<(PathBuf, Snapshot)>,
+    /// The `.snap.new` file that was written.
+    pub pending: Option<PathBuf>,
+    pub accepted: bool,
+    /// A damaged snapshot, or a write that failed.
+    pub error: Option<Error>,
+}
+
+impl Default for Checked {
+    fn default() -> Checked {
+        Checked { status: Status::Unchecked, reference: None, pending: None, accepted: false, error: None }
+    }
+}
+
+pub struct Store {
+    pub root: PathBuf,
+    /// Whether to store results at once, instead of as pending.
+    pub accept: bool,
+}
+
+fn subfolders(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok())
+}
+
+/// The version in an allocator's folder name, if the folder is that allocator's.
+fn version_in(folder: &str, allocator: &str) -> Option<Vec<u64>> {
+    let rest = folder.strip_prefix(allocator)?;
+    let is_version = |version: &str| version.chars().all(|c| c.is_ascii_digit() || c == '.');
+    (rest.is_empty() || rest.strip_prefix('-').is_some_and(is_version)).then(|| numbers(rest))
+}
+
+impl Store {
+    fn path(&self, snapshot: &Snapshot, stage: Stage) -> PathBuf {
+        let folder =
+            self.root.join(&snapshot.machine.gpu).join(&snapshot.machine.driver).join(snapshot.allocator_folder());
+        folder.join(format!("{}{}", snapshot.case, stage.suffix()))
+    }
+
+    /// The stored snapshots of this case and allocator on one GPU, with their driver and library versions.
+    fn versions(&self, gpu: &str, snapshot: &Snapshot) -> Vec<((Vec<u64>, Vec<u64>), PathBuf)> {
+        let mut found = Vec::new();
+        for driver in subfolders(&self.root.join(gpu)) {
+            let folder = self.root.join(gpu).join(&driver);
+            for allocator in subfolders(&folder) {
+                let path = folder.join(&allocator).join(format!("{}.snap", snapshot.case));
+                let version = version_in(&allocator, &snapshot.allocator).filter(|_| path.exists());
+                found.extend(version.map(|version| ((numbers(&driver), version), path)));
+            }
+        }
+        found.sort();
+        found
+    }
+
+    /// This machine's own snapshot; else, on the same GPU, the newest earlier one or the oldest later
+    /// one. Snapshots that differ in only one of the driver and the library come first.
+    fn reference(&self, snapshot: &Snapshot) -> Option<PathBuf> {
+        let own = self.path(snapshot, Stage::Accepted);
+        if own.exists() {
+            return Some(own);
+        }
+        let here = (numbers(&snapshot.machine.driver), version_in(&snapshot.allocator_folder(), &snapshot.allocator)?);
+        let mut found = self.versions(&snapshot.machine.gpu, snapshot);
+        let distance = |(driver, version): &(Vec<u64>, Vec<u64>)| (*version != here.1, *driver != here.0);
+        let nearest = found.iter().map(|(key, _)| distance(key)).min()?;
+        found.retain(|(key, _)| distance(key) == nearest);
+        found.iter().rfind(|(key, _)| *key <= here).or(found.first()).map(|(_, path)| path.clone())
+    }
+
+    /// The snapshots of the same case and allocator from every other machine.
+    pub fn elsewhere(&self, snapshot: &Snapshot) -> Vec<Snapshot> {
+        let paths = subfolders(&self.root).flat_map(|gpu| self.versions(&gpu, snapshot));
+        let stored = paths.filter_map(|(_, path)| Snapshot::read(&path).ok());
+        stored
+            .filter(|other| {
+                (&other.machine.gpu, &other.machine.driver) != (&snapshot.machine.gpu, &snapshot.machine.driver)
+            })
+            .collect()
+    }
+
+    /// Whether the snapshot that this result must match is of the same case and says the same.
+    pub fn holds(&self, snapshot: &Snapshot) -> bool {
+        let stored = self.reference(snapshot).and_then(|path| Snapshot::read(&path).ok());
+        stored.is_some_and(|stored| stored.digest == snapshot.digest && stored.body() == snapshot.body())
+    }
+
+    /// Compares an undisturbed result with what is stored, and writes or clears its pending file.
+    pub fn check(&self, snapshot: &Snapshot) -> Checked {
+        let mut checked = Checked::default();
+        match self.reference(snapshot).map(|path| Snapshot::read(&path).map(|stored| (path, stored))) {
+            None if snapshot.is_acceptable() => checked.status = Status::New,
+            None => {}
+            Some(Ok((path, stored))) => {
+                checked.status = if stored.body() == snapshot.body() { Status::Same } else { Status::Changed };
+                checked.reference = Some((path, stored));
+            }
+            // Accepting this result is how a damaged snapshot is repaired.
+            Some(Err(error)) => (checked.status, checked.error) = (Status::Changed, Some(error)),
+        }
+        let own = self.path(snapshot, Stage::Accepted);
+        let up_to_date =
+            checked.status == Status::Same && checked.reference.as_ref().is_some_and(|(path, _)| *path == own);
+        let stage = match () {
+            () if !snapshot.is_acceptable() => Some(Stage::Failed),
+            () if up_to_date => None,
+            () if self.accept && (checked.error.is_none() || !own.exists()) => Some(Stage::Accepted),
+            () => Some(Stage::Pending),
+        };
+        match self.write(snapshot, stage) {
+            Ok(()) => {
+                checked.accepted = stage == Some(Stage::Accepted);
+                checked.pending = (stage == Some(Stage::Pending)).then(|| self.path(snapshot, Stage::Pending));
+            }
+            // The failure is the news; the file is only for `diff`.
+            Err(_) if stage == Some(Stage::Failed) => {}
+            Err(error) => checked.error = Some(error),
+        }
+        checked
+    }
+
+    fn write(&self, snapshot: &Snapshot, stage: Option<Stage>) -> Result<(), Error> {
+        for stale in [Stage::Pending, Stage::Failed].into_iter().filter(|stale| Some(*stale) != stage) {
+            let path = self.path(snapshot, stale);
+            if path.exists() {
+                std::fs::remove_file(&path)
+                    .or_else(|error| if path.exists() { Err(Error::io("remove", &path, error)) } else { Ok(()) })?;
+            }
+        }
+        stage.map_or(Ok(()), |stage| files::replace(&self.path(snapshot, stage), &snapshot.to_text()))
+    }
+
+    /// Promotes each pending snapshot under `path`, unless it is damaged or records a failure.
+    pub fn accept_pending(path: &Path) -> Result<Vec<Result<PathBuf, Error>>, Error> {
+        let accept = |pending: PathBuf| {
+            let snapshot = Snapshot::read(&pending)?;
+            if !snapshot.is_acceptable() {
+                return Err(Error::Input(format!(
+                    "{} records `{}`, which is never accepted",
+                    pending.display(),
+                    snapshot.verdict
+                )));
+            }
+            let accepted = pending.with_extension("");
+            std::fs::rename(&pending, &accepted)
+                .map(|()| accepted)
+                .map_err(|error| Error::io("accept", &pending, error))
+        };
+        Ok(files_under(path)?
+            .into_iter()
+            .filter(|(_, stage)| *stage == Stage::Pending)
+            .map(|(pending, _)| accept(pending))
+            .collect())
+    }
+}

@@ -1,0 +1,129 @@
+//! The table of steps and bytes that snapshots, failure reports and plots all show.
+
+use crate::case::Meter;
+use crate::judge::{Row, Span};
+use crate::text::columns;
+use sha2::{Digest, Sha256};
+use std::fmt;
+use strum::VariantArray;
+
+/// A longer table keeps its two ends, and a digest of what lies between.
+const MOST_LINES: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cell {
+    /// In the heading of a block.
+    Empty,
+    Unmeasured,
+    /// The figure depends on what earlier batches of managed memory left.
+    Batched,
+    Bytes(Span),
+}
+
+impl Cell {
+    pub fn span(self) -> Option<Span> {
+        if let Cell::Bytes(span) = self { Some(span) } else { None }
+    }
+
+    fn parse(text: &str) -> Option<Cell> {
+        let words = [Cell::Empty, Cell::Unmeasured, Cell::Batched];
+        words.into_iter().find(|cell| cell.to_string() == text).or_else(|| Span::parse(text).map(Cell::Bytes))
+    }
+}
+
+impl fmt::Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Cell::Empty => Ok(()),
+            Cell::Unmeasured => f.write_str("unmeasured"),
+            Cell::Batched => f.write_str("batched"),
+            Cell::Bytes(span) => span.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line {
+    /// Indented by its depth.
+    pub label: String,
+    pub cells: Vec<Cell>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Table {
+    pub meters: Vec<Meter>,
+    pub lines: Vec<Line>,
+}
+
+impl Table {
+    /// The table for a snapshot, in which nothing depends on chance.
+    pub fn of(rows: &[Row]) -> Table {
+        let mut table = Table::in_full(rows);
+        for (line, _) in table.lines.iter_mut().zip(rows).filter(|(_, row)| row.batched) {
+            line.cells[0] = Cell::Batched;
+        }
+        if table.lines.len() > MOST_LINES {
+            let range = MOST_LINES / 2..table.lines.len() - MOST_LINES / 4;
+            let mut digest = Sha256::new();
+            for line in &table.lines[range.clone()] {
+                digest.update(format!("{}\n", line.texts().join("|")));
+            }
+            let label = format!("({} steps with digest {:.16x})", range.len(), digest.finalize());
+            table.lines.splice(range, [Line { label, cells: vec![Cell::Empty; table.meters.len()] }]);
+        }
+        table
+    }
+
+    /// One line for each row, with every figure that was read.
+    pub fn in_full(rows: &[Row]) -> Table {
+        let shown = |meter: &Meter| *meter <= Meter::Host || rows.iter().any(|row| row.span(*meter).is_some());
+        let meters: Vec<Meter> = Meter::VARIANTS.iter().copied().filter(shown).collect();
+        let line = |row: &Row| {
+            let cell = |meter: &Meter| {
+                if row.times == 0 { Cell::Empty } else { row.span(*meter).map_or(Cell::Unmeasured, Cell::Bytes) }
+            };
+            Line { label: "  ".repeat(row.depth) + &row.label, cells: meters.iter().map(cell).collect() }
+        };
+        Table { lines: rows.iter().map(line).collect(), meters }
+    }
+
+    /// Reads what `Display` writes. The error is the index of the first line that does not fit.
+    pub fn parse(lines: &[&str]) -> Result<Table, usize> {
+        let mut heading = lines.first().ok_or(0_usize)?.split('|').map(str::trim);
+        let meters =
+            heading.next().filter(|word| *word == "step").and_then(|_| heading.map(|word| word.parse().ok()).collect());
+        let meters: Vec<Meter> = meters.filter(|meters: &Vec<_>| !meters.is_empty()).ok_or(0_usize)?;
+        let line = |text: &str| {
+            let mut parts = text.rsplitn(meters.len() + 1, '|');
+            let mut cells =
+                parts.by_ref().take(meters.len()).map(|cell| Cell::parse(cell.trim())).collect::<Option<Vec<_>>>()?;
+            cells.reverse();
+            Some(Line { label: parts.next()?.trim_end().into(), cells })
+        };
+        let lines =
+            lines.iter().enumerate().skip(1).map(|(index, text)| line(text).ok_or(index)).collect::<Result<_, _>>()?;
+        Ok(Table { meters, lines })
+    }
+
+    pub fn cell(&self, line: usize, meter: Meter) -> Cell {
+        let column = self.meters.iter().position(|shown| *shown == meter);
+        column.map_or(Cell::Unmeasured, |column| self.lines[line].cells[column])
+    }
+
+    pub fn heading(&self) -> Vec<String> {
+        std::iter::once("step".into()).chain(self.meters.iter().map(ToString::to_string)).collect()
+    }
+}
+
+impl Line {
+    pub fn texts(&self) -> Vec<String> {
+        std::iter::once(self.label.clone()).chain(self.cells.iter().map(ToString::to_string)).collect()
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows: Vec<_> = std::iter::once(self.heading()).chain(self.lines.iter().map(Line::texts)).collect();
+        f.write_str(&columns(&rows, 1, " | "))
+    }
+}

@@ -1,0 +1,101 @@
+//! System calls: processes that die with their parent, file descriptors and mapped memory.
+
+use nix::sys::mman::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
+use nix::sys::prctl;
+use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::unistd::{Pid, dup2_stdout, getppid};
+use std::ffi::c_void;
+use std::fs::File;
+use std::io;
+use std::num::NonZeroUsize;
+use std::os::fd::AsFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Has the child killed when the thread that starts it ends, however that happens.
+pub fn die_with_parent(command: &mut Command) {
+    let parent = Pid::this();
+    let arrange = move || {
+        prctl::set_pdeathsig(Signal::SIGKILL)?;
+        // The parent may have died before the line above.
+        if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+    };
+    // SAFETY: between fork and exec the closure makes two system calls, and allocates nothing.
+    unsafe { command.pre_exec(arrange) };
+}
+
+/// Takes standard output for the caller alone. What others print goes to standard error.
+pub fn take_stdout() -> io::Result<File> {
+    let taken = io::stdout().as_fd().try_clone_to_owned()?;
+    dup2_stdout(io::stderr())?;
+    Ok(taken.into())
+}
+
+/// Lets a signal pass this process by. Children start with the default again.
+pub fn outlive(which: Signal) {
+    extern "C" fn nothing(_: i32) {}
+    // SAFETY: the handler does nothing, which is safe in any context.
+    let _ = unsafe { signal(which, SigHandler::Handler(nothing)) };
+}
+
+/// How a process ended, to follow its name in a sentence.
+pub fn describe_exit(status: ExitStatus) -> String {
+    match status.signal().map(Signal::try_from) {
+        Some(Ok(signal)) => format!("crashed with {signal}"),
+        _ => format!("exited with status {}", status.code().unwrap_or(-1)),
+    }
+}
+
+/// Memory mapped by this process, and unmapped when dropped.
+pub struct Pages {
+    start: NonNull<c_void>,
+    size: usize,
+}
+
+// SAFETY: the mapping belongs to the process, not to a thread.
+unsafe impl Send for Pages {}
+// SAFETY: a shared reference gives the address alone, or through `SharedWord` atomic access.
+unsafe impl Sync for Pages {}
+
+const READ_WRITE: ProtFlags = ProtFlags::PROT_READ.union(ProtFlags::PROT_WRITE);
+
+impl Pages {
+    /// Ordinary pageable memory.
+    pub fn new(size: usize) -> Option<Pages> {
+        let length = NonZeroUsize::new(size).unwrap_or(NonZeroUsize::MIN);
+        // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
+        let start = unsafe { mmap_anonymous(None, length, READ_WRITE, MapFlags::MAP_PRIVATE) }.ok()?;
+        Some(Pages { start, size: length.get() })
+    }
+
+    pub fn address(&self) -> u64 {
+        self.start.as_ptr() as u64
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that was made, and no reference into it outlives `self`.
+        let _ = unsafe { munmap(self.start, self.size) };
+    }
+}
+
+/// The first eight bytes of a file, as a number that can be set without a system call.
+pub struct SharedWord(Pages);
+
+impl SharedWord {
+    pub fn new(file: &File) -> io::Result<SharedWord> {
+        file.set_len(8)?;
+        // SAFETY: a new mapping overlaps nothing, and the file is long enough for it.
+        let start =
+            unsafe { mmap(None, NonZeroUsize::MIN.saturating_add(7), READ_WRITE, MapFlags::MAP_SHARED, file, 0) }?;
+        Ok(SharedWord(Pages { start, size: 8 }))
+    }
+
+    pub fn set(&self, value: u64) {
+        // SAFETY: the mapping is page-aligned, eight bytes long, and only ever accessed atomically.
+        unsafe { AtomicU64::from_ptr(self.0.start.as_ptr().cast()) }.store(value, Ordering::Relaxed);
+    }
+}

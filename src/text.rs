@@ -1,0 +1,122 @@
+//! Helpers for text that people wrote or will read.
+
+use std::borrow::Cow;
+
+/// Makes text inert on a terminal: control and direction-changing characters become escapes.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    if !text.chars().any(is_active) {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.into() }).collect())
+}
+
+/// Like [`inert`], but line breaks stay.
+pub fn inert_lines(text: &str) -> String {
+    text.lines().map(inert).collect::<Vec<_>>().join("\n")
+}
+
+/// Whether a terminal or an editor would act on this character instead of showing it.
+pub fn is_active(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// Puts a user's word into a message: in backticks, and cut short if it is long.
+pub fn quoted(text: &str) -> String {
+    format!("`{}`", clipped(text, 60))
+}
+
+/// At most `most` characters of `text`, with an ellipsis if there were more.
+pub fn clipped(text: &str, most: usize) -> Cow<'_, str> {
+    text.char_indices().nth(most).map_or(Cow::Borrowed(text), |(end, _)| format!("{}…", &text[..end]).into())
+}
+
+/// The advice for a word that is none of `choices`: the nearest one, or else the list.
+pub fn suggest<S: AsRef<str>>(word: &str, choices: impl IntoIterator<Item = S>) -> String {
+    let word = clipped(word, 60).to_lowercase();
+    let mut choices: Vec<S> = choices.into_iter().collect();
+    choices.sort_by(|a, b| a.as_ref().cmp(b.as_ref()));
+    let distance = |choice: &&S| strsim::damerau_levenshtein(&word, &clipped(choice.as_ref(), 60).to_lowercase());
+    match choices.iter().take(1000).min_by_key(distance) {
+        None => "there is nothing to choose from here".into(),
+        Some(near) if distance(&near) <= (word.chars().count() / 3).max(1) => {
+            format!("did you mean {}?", quoted(near.as_ref()))
+        }
+        Some(_) => {
+            let listed: Vec<String> = choices.iter().take(30).map(|choice| quoted(choice.as_ref())).collect();
+            format!("choose from {}", listed.join(", "))
+        }
+    }
+}
+
+/// `1 case`, `2 cases`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Lower-case words joined by dashes, safe as one component of a path.
+pub fn slug(text: &str) -> String {
+    let lower = text.to_lowercase();
+    let words = lower.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').map(|word| word.trim_matches('.'));
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
+}
+
+/// Decodes a file as editors save it: UTF-8 or UTF-16, with or without a byte order mark, with any
+/// line ending. The error is the text before the first bad byte.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let mut text = String::new();
+        for c in char::decode_utf16(bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]))) {
+            match c {
+                Ok(c) => text.push(c),
+                Err(_) => return Err(text),
+            }
+        }
+        if bytes.len().is_multiple_of(2) { Ok(text) } else { Err(text) }
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
+        [1..=127, 0, 1..=127, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
+        [0, 1..=127, 0, 1..=127, ..] => utf16(bytes, u16::from_be_bytes)?,
+        _ => match str::from_utf8(bytes) {
+            Ok(text) => text.trim_start_matches('\u{feff}').to_owned(),
+            Err(error) => return Err(String::from_utf8_lossy(&bytes[..error.valid_up_to()]).into_owned()),
+        },
+    };
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
+/// Lays out rows as aligned columns. The first `left` columns are text, the rest figures.
+pub fn columns(rows: &[Vec<String>], left: usize, gap: &str) -> String {
+    use unicode_width::UnicodeWidthStr;
+    let count = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max();
+    let widths: Vec<usize> = (0..count).filter_map(width).collect();
+    let mut out = String::new();
+    for row in rows {
+        let cells = row.iter().enumerate().map(|(column, cell)| {
+            let padding = " ".repeat(widths[column] - cell.width());
+            if column < left { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
+        });
+        out += cells.collect::<Vec<_>>().join(gap).trim_end();
+        out.push('\n');
+    }
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_do_not_reach_the_terminal() {
+        assert_eq!(inert("a\x1b[2Jb\u{202e}é"), "a\\u{1b}[2Jb\\u{202e}é");
+    }
+
+    #[test]
+    fn a_slug_cannot_leave_its_folder() {
+        assert_eq!(slug("NVIDIA H100 80GB HBM3 MIG 1g.10gb"), "nvidia-h100-80gb-hbm3-mig-1g.10gb");
+        assert_eq!(slug("../../etc"), "etc");
+    }
+}

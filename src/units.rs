@@ -1,0 +1,291 @@
+//! Sizes, amounts and durations: how they are written and how they are shown.
+
+use crate::text::quoted;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+pub const KIB: i64 = 1 << 10;
+pub const MIB: i64 = 1 << 20;
+pub const GIB: i64 = 1 << 30;
+pub const TIB: i64 = 1 << 40;
+const PIB: i64 = 1 << 50;
+/// The block in which the driver hands out device memory.
+pub const BLOCK: i64 = 2 * MIB;
+/// The batch in which the kernel driver takes device memory for managed buffers.
+pub const BATCH: i64 = 128 * MIB;
+const LARGEST: i64 = 1 << 62;
+const WHOLE_CARD: i64 = 100_000_000;
+
+/// Rounds a size up to a multiple of `unit`.
+pub fn round_up(size: i64, unit: i64) -> i64 {
+    size.saturating_add(unit - 1) / unit * unit
+}
+
+/// Shows bytes exactly, in the largest unit that needs at most two decimals. [`Size`] reads it back.
+pub fn bytes(value: i64) -> String {
+    for (unit, name) in [(PIB, "PiB"), (TIB, "TiB"), (GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")] {
+        if value.unsigned_abs() >= unit as u64 && value % (unit / 4) == 0 {
+            return format!("{} {name}", decimal(value.into(), unit.into()));
+        }
+    }
+    if value == 0 { "0".into() } else { format!("{value} B") }
+}
+
+/// `numerator / denominator` in full, for denominators that give a finite decimal.
+fn decimal(numerator: i128, denominator: i128) -> String {
+    let mut text = format!("{}{}", if numerator < 0 { "-" } else { "" }, numerator.abs() / denominator);
+    let mut rest = numerator.abs() % denominator;
+    if rest != 0 {
+        text.push('.');
+    }
+    while rest != 0 {
+        text += &(rest * 10 / denominator).to_string();
+        rest = rest * 10 % denominator;
+    }
+    text
+}
+
+/// A number of bytes, or a share of the card.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Size {
+    Bytes(i64),
+    /// Millionths of a percent of the card's total memory.
+    Share(i64),
+}
+
+impl Size {
+    /// The bytes on a card of `total` bytes.
+    pub fn on(self, total: i64) -> i64 {
+        match self {
+            Size::Bytes(bytes) => bytes,
+            Size::Share(share) => {
+                let exact = i128::from(total) * i128::from(share) / i128::from(WHOLE_CARD);
+                exact.clamp((-LARGEST).into(), LARGEST.into()) as i64 / BLOCK * BLOCK
+            }
+        }
+    }
+
+    /// The bytes on a typical card, for checks that are made with no card at hand.
+    pub fn nominal(self) -> i64 {
+        self.on(80 * GIB)
+    }
+
+    pub fn is_negative(self) -> bool {
+        matches!(self, Size::Bytes(..0) | Size::Share(..0))
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Size::Bytes(value) => f.write_str(&bytes(value)),
+            Size::Share(share) => write!(f, "{}%", decimal(share.into(), (WHOLE_CARD / 100).into())),
+        }
+    }
+}
+
+/// A product of decimal numbers, as a fraction.
+fn product(text: &str) -> Option<(i128, i128)> {
+    text.split('*').try_fold((1_i128, 1_i128), |(numerator, denominator), factor| {
+        let factor = factor.trim().replace('_', "");
+        let (whole, fraction) = factor.split_once('.').unwrap_or((&factor, ""));
+        let digits = format!("{whole}{fraction}");
+        if digits.is_empty() || !digits.bytes().all(|b| b.is_ascii_digit()) || fraction.len() > 20 {
+            return None;
+        }
+        let value = digits.parse().unwrap_or(i128::MAX);
+        Some((numerator.saturating_mul(value), denominator.checked_mul(10_i128.pow(fraction.len() as u32))?))
+    })
+}
+
+fn split_unit(text: &str) -> (&str, String) {
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_alphabetic() || c == '%').unwrap_or(text.len()));
+    (number.trim(), unit.trim().to_lowercase())
+}
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let shown = quoted(text);
+        let (sign, unsigned) = text.strip_prefix('-').map_or((1, text.trim_start_matches('+')), |rest| (-1, rest));
+        if unsigned.contains(',') && unsigned.starts_with(|c: char| c.is_ascii_digit()) {
+            let (point, grouped) = (quoted(&text.replacen(',', ".", 1)), quoted(&text.replace(',', "")));
+            return Err(format!("{shown} can be read two ways: write {point} or {grouped}"));
+        }
+        let (number, unit) = split_unit(unsigned);
+        let not_a_size = || format!("{shown} is not a size: write `4096`, `64 MiB`, `1.5 GiB`, `4 GB` or `25%`");
+        let (numerator, denominator) = product(number).ok_or_else(not_a_size)?;
+        let power =
+            |prefix: &str| ["k", "m", "g", "t", "p", "e"].iter().position(|p| *p == prefix).map(|i| i as u32 + 1);
+        let scale = match unit.as_str() {
+            "" | "b" | "byte" | "bytes" => 1,
+            "%" => WHOLE_CARD / 100,
+            _ => match (unit.strip_suffix("ib").and_then(power), unit.strip_suffix('b').and_then(power)) {
+                (Some(power), _) => 1024_i64.pow(power),
+                (_, Some(power)) => 1000_i64.pow(power),
+                _ if power(&unit).is_some() => {
+                    let letter = unit.to_uppercase();
+                    let (binary, metric) = (format!("{number} {letter}iB"), format!("{number} {letter}B"));
+                    return Err(format!(
+                        "{shown} can be read two ways: write {} or {}",
+                        quoted(&binary),
+                        quoted(&metric)
+                    ));
+                }
+                _ => return Err(not_a_size()),
+            },
+        };
+        let too_large = || format!("{shown} is too large: a size is at most 4 EiB");
+        let scaled = numerator.checked_mul(scale.into()).ok_or_else(too_large)?;
+        if scale == 1 && scaled % denominator != 0 {
+            return Err(format!("{shown} is not a whole number of bytes"));
+        }
+        let value = i64::try_from(scaled / denominator).ok().filter(|value| *value <= LARGEST).ok_or_else(too_large)?;
+        Ok(if unit == "%" { Size::Share(sign * value) } else { Size::Bytes(sign * value) })
+    }
+}
+
+/// The readings that an expectation accepts, bounds included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Amount {
+    pub low: Option<Size>,
+    pub high: Option<Size>,
+}
+
+impl Amount {
+    pub const ZERO: Amount = Amount::between(0, 0);
+
+    pub const fn between(low: i64, high: i64) -> Amount {
+        Amount { low: Some(Size::Bytes(low)), high: Some(Size::Bytes(high)) }
+    }
+
+    /// Both bounds in bytes on a card of `total` bytes.
+    pub fn on(self, total: i64) -> (i64, i64) {
+        (self.low.map_or(-LARGEST, |size| size.on(total)), self.high.map_or(LARGEST, |size| size.on(total)))
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.low, self.high) {
+            (Some(low), Some(high)) if low == high => write!(f, "{low}"),
+            (Some(low), Some(high)) => write!(f, "{low} to {high}"),
+            (Some(low), None) => write!(f, "at least {low}"),
+            (None, Some(high)) => write!(f, "at most {high}"),
+            (None, None) => f.write_str("anything"),
+        }
+    }
+}
+
+impl FromStr for Amount {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let lower = text.to_ascii_lowercase();
+        let after = |prefixes: &[&str]| prefixes.iter().find(|p| lower.starts_with(**p)).map(|p| &text[p.len()..]);
+        let nudged = |rest: &str, by: i64| match rest.parse()? {
+            Size::Bytes(bytes) => Ok(Some(Size::Bytes(bytes + by))),
+            Size::Share(_) => Err("a share of the card takes `at least` or `at most`".to_owned()),
+        };
+        let (low, high) = if let Some(rest) = after(&["at least", ">="]) {
+            (Some(rest.parse()?), None)
+        } else if let Some(rest) = after(&["at most", "<="]) {
+            (None, Some(rest.parse()?))
+        } else if let Some(rest) = after(&[">"]) {
+            (nudged(rest, 1)?, None)
+        } else if let Some(rest) = after(&["<"]) {
+            (None, nudged(rest, -1)?)
+        } else if let Some(at) = lower.find(" to ") {
+            (Some(text[..at].parse()?), Some(text[at + 4..].parse()?))
+        } else {
+            let exact = after(&["==", "="]).unwrap_or(&text).parse()?;
+            (Some(exact), Some(exact))
+        };
+        match (low, high) {
+            (Some(Size::Bytes(low)), Some(Size::Bytes(high))) | (Some(Size::Share(low)), Some(Size::Share(high)))
+                if low > high =>
+            {
+                Err(format!("{} is empty: put the smaller size first", quoted(&text)))
+            }
+            _ => Ok(Amount { low, high }),
+        }
+    }
+}
+
+/// Reads `500ms`, `2 s`, `1.5 min` or `1h`. A bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let (number, unit) = split_unit(text.trim());
+    let not_a_time = || format!("{} is not a time from 1 ms to 24 h: write `500ms`, `2s` or `5min`", quoted(text));
+    let millis: i128 = match unit.as_str() {
+        "ms" => 1,
+        "" | "s" | "sec" | "second" | "seconds" => 1000,
+        "m" | "min" | "minute" | "minutes" => 60_000,
+        "h" | "hour" | "hours" => 3_600_000,
+        _ => return Err(not_a_time()),
+    };
+    let (numerator, denominator) = product(number).ok_or_else(not_a_time)?;
+    match numerator.saturating_mul(millis) / denominator {
+        millis @ 1..=86_400_000 => Ok(Duration::from_millis(millis as u64)),
+        _ => Err(not_a_time()),
+    }
+}
+
+/// Shows a duration so that [`parse_duration`] reads it back.
+pub fn duration(time: Duration) -> String {
+    if time.subsec_millis() == 0 { format!("{}s", time.as_secs()) } else { format!("{}ms", time.as_millis()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case("4096", 4096)]
+    #[case("4_096", 4096)]
+    #[case(" 64mib ", 64 * MIB)]
+    #[case("1.5 GiB", 1536 * MIB)]
+    #[case("4 GB", 4_000_000_000)]
+    #[case("8*999*512", 4_091_904)]
+    #[case("3 * 6 MiB", 18 * MIB)]
+    #[case("-2 MiB", -2 * MIB)]
+    #[case("25%", 24 * MIB)]
+    fn sizes(#[case] text: &str, #[case] expected: i64) {
+        assert_eq!(text.parse::<Size>().unwrap().on(100 * MIB), expected);
+    }
+
+    #[rstest]
+    #[case("4G", "`4 GiB` or `4 GB`")]
+    #[case("1,5 GiB", "`1.5 GiB` or `15 GiB`")]
+    #[case("1.5", "whole number")]
+    #[case("99999999999999999999999999999999999999999999 TiB", "too large")]
+    #[case("MiB", "not a size")]
+    #[case("4 parsecs", "not a size")]
+    fn bad_sizes(#[case] text: &str, #[case] message: &str) {
+        let error = text.parse::<Size>().unwrap_err();
+        assert!(error.contains(message), "{error}");
+    }
+
+    #[rstest]
+    #[case("At  Least 64 MiB", "at least 64 MiB")]
+    #[case(">= 64 MiB", "at least 64 MiB")]
+    #[case("< 1025", "at most 1 KiB")]
+    #[case("-4 MiB to 12.5%", "-4 MiB to 12.5%")]
+    fn amounts(#[case] text: &str, #[case] shown: &str) {
+        assert_eq!(text.parse::<Amount>().unwrap().to_string(), shown);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn shown_bytes_read_back_exactly(value in -(1_i64 << 20)..1 << 20, shift in 0..42) {
+            prop_assert_eq!(bytes(value << shift).parse(), Ok(Size::Bytes(value << shift)));
+        }
+    }
+}
