@@ -102,6 +102,8 @@ CUresult cuCtxCreate(CUcontext *context, unsigned flags, CUdevice device) { retu
 CUresult cuCtxDestroy(CUcontext context) { return end(context); }
 CUresult cuCtxPopCurrent(CUcontext *context) { return 0; }
 CUresult cuCtxSetCurrent(CUcontext context) { return current = context, 0; }
+CUresult cuCtxGetCurrent(CUcontext *context) { return *context = current, 0; }
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) { return 0; }
 CUresult cuCtxGetDevice(CUdevice *device) { return *device = current->gpu, 0; }
 CUresult cuCtxSynchronize(void) { CALL; return synced(); }
 CUresult cuCtxSetLimit(int which, size_t value) { CALL; return limit(which, which ? value : (value - 1024) * 8192); }

@@ -49,14 +49,14 @@ pub enum Next {
 const MOST_ATTEMPTS: usize = 4;
 
 /// `earlier` are the attempts before `trace`; `as_stored` is whether it gave the stored snapshot.
-pub fn next_attempt(earlier: &[Noise], trace: &Trace, judgement: &Judgement, as_stored: bool) -> Next {
+pub fn next_attempt(earlier: &[Noise], trace: &Trace, judgement: &Judgement, as_stored: impl FnOnce() -> bool) -> Next {
     let noise = trace.noise;
     let unanswered = judgement.broken || matches!(judgement.observed, Verdict::Skip | Verdict::Inconclusive);
     let passed = judgement.observed == Verdict::Pass;
     let ends_alike = trace.end.is_some_and(|end| end.own.is_none() || end.own == end.device);
     if unanswered
         || (!noise.diverged && trace.orphaned.is_none())
-        || (passed && as_stored && ends_alike && !noise.others)
+        || (passed && ends_alike && !noise.others && as_stored())
     {
         return Next::Believe;
     }
@@ -66,12 +66,26 @@ pub fn next_attempt(earlier: &[Noise], trace: &Trace, judgement: &Judgement, as_
     if repeats >= if passed && !noise.others { 1 } else { 2 } {
         return Next::Believe;
     }
-    let worth_repeating = earlier.is_empty() || repeats > 0 || noise.sight != Sight::Full;
+    // A leak that the other meters see too has no need of the device-wide figure.
+    let plainly_leaks = noise.others && judgement.leak.is_some() && !others_say_back(trace, judgement);
+    let worth_repeating = noise.sight != Sight::Full || (!plainly_leaks && (earlier.is_empty() || repeats > 0));
     Next::Attempt(match noise.sight {
         _ if worth_repeating && earlier.len() + 1 < MOST_ATTEMPTS => View::Device,
         Sight::None => View::Blind,
         Sight::Full | Sight::Partial => View::Own,
     })
+}
+
+/// Whether the meters that no neighbour can move show nothing held.
+fn others_say_back(trace: &Trace, judgement: &Judgement) -> bool {
+    let named = judgement.leak.as_ref().is_some_and(|leak| leak.culprit.is_some());
+    !named && trace.end.is_some_and(|end| end.own.unwrap_or(0) == 0 && end.host.unwrap_or(0) == 0)
+}
+
+/// Whether the worker holds nothing of the case, even if a neighbour made it look otherwise.
+pub fn ended_clean(trace: &Trace, judgement: &Judgement) -> bool {
+    let seen = judgement.observed == Verdict::Pass || (trace.noise.diverged && trace.noise.sight == Sight::Full);
+    seen && trace.stop.is_none() && others_say_back(trace, judgement)
 }
 
 /// Whether the verdict of an attempt without the device-wide figure stands.

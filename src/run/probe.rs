@@ -47,13 +47,7 @@ impl Probe {
     pub fn describe_custom(&self, name: &str, settings: &Settings) -> Option<Result<Description, String>> {
         let ask = || {
             let custom = settings.workers.iter().find(|custom| custom.name == name).cloned();
-            let job = Job {
-                text: "steps: [sync]".into(),
-                allocator: name.into(),
-                custom,
-                program: None,
-                policy: settings.policy.clone(),
-            };
+            let job = Job::idle(name, custom, &settings.policy);
             let mut worker = Worker::spawn(settings.device, &BTreeMap::new(), true).ok()?;
             worker.send(&Order::Prepare(job.into()));
             worker.host(DEFAULT_TIMEOUT).ok()?;

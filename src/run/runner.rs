@@ -3,7 +3,7 @@
 use super::lock::{DEFAULT_FOLDER, Lock};
 use super::{Outcome, Probe, Settings, Test};
 use crate::case::{DEFAULT_TIMEOUT, Pos, Verdict};
-use crate::judge::{Judgement, Next, Problem, Stop, Subject, Trace, View, judge, next_attempt, trusted};
+use crate::judge::{Judgement, Next, Problem, Stop, Subject, Trace, View, ended_clean, judge, next_attempt, trusted};
 use crate::snapshot::Store;
 use crate::worker::{Abilities, Failure, Go, Message, Order, Worker};
 use std::collections::HashMap;
@@ -92,25 +92,33 @@ impl<'a> Runner<'a> {
     fn decide(&mut self, test: &Test) -> Outcome {
         let (mut earlier, mut view) = (Vec::new(), View::Device);
         loop {
+            let reused = self.reusable(test);
             let mut outcome = Outcome { attempts: earlier.len() + 1, ..self.attempt(test, view) };
-            if view != View::Device {
-                outcome.disturb(view, trusted(&outcome.trace, &outcome.judgement));
-                return outcome;
+            let as_stored = || self.store.is_some_and(|store| outcome.is_stored(store, &self.probe.machine));
+            match if view == View::Device { next_attempt(&earlier, &outcome.trace, &outcome.judgement, as_stored) } else { Next::Believe } {
+                // Only a fresh worker may raise an alarm.
+                Next::Believe if reused && outcome.judgement.observed != Verdict::Pass => self.kept = None,
+                Next::Believe if view == View::Device => return outcome,
+                Next::Believe => {
+                    outcome.disturb(view, trusted(&outcome.trace, &outcome.judgement));
+                    return outcome;
+                }
+                Next::Attempt(next) => {
+                    earlier.push(outcome.trace.noise);
+                    view = next;
+                }
             }
-            let as_stored = outcome.trace.noise.diverged
-                && self.store.is_some_and(|store| outcome.is_stored(store, &self.probe.machine));
-            match next_attempt(&earlier, &outcome.trace, &outcome.judgement, as_stored) {
-                Next::Believe => return outcome,
-                Next::Attempt(next) => view = next,
-            }
-            earlier.push(outcome.trace.noise);
         }
     }
 
+    /// Lets go of the kept worker unless this test can use it.
+    fn reusable(&mut self, test: &Test) -> bool {
+        self.kept.take_if(|turn| turn.since.elapsed() >= LONGEST_TURN || !(self.shares || test.is_plain(self.probe)));
+        self.kept.is_some()
+    }
+
     fn attempt(&mut self, test: &Test, view: View) -> Outcome {
-        let shareable = self.shares || test.is_plain(self.probe);
-        let kept = self.kept.take().filter(|turn| shareable && turn.since.elapsed() < LONGEST_TURN);
-        let (reused, mut attempt) = (kept.is_some(), Attempt::default());
+        let (kept, mut attempt) = (self.kept.take(), Attempt::default());
         let turn = self.converse(test, view, kept, &mut attempt).map_err(|trace| attempt.trace = *trace).ok();
         let subject = Subject {
             name: &test.loaded.name,
@@ -122,17 +130,14 @@ impl<'a> Runner<'a> {
             known: &self.settings.known,
         };
         let judgement = judge(&subject, &attempt.trace);
-        let passed = judgement.observed == Verdict::Pass;
-        let disturbed = attempt.trace.noise.diverged && attempt.abilities.own && view == View::Device && !self.shares;
         if let Some(mut turn) = turn {
-            if passed && shareable && !disturbed {
+            if ended_clean(&attempt.trace, &judgement) && (self.shares || test.is_plain(self.probe)) {
                 self.kept = Some(turn);
             } else if judgement.broken {
                 attempt.output = turn.worker.output();
             }
         }
-        // Only a fresh worker may raise an alarm.
-        if reused && !passed { self.attempt(test, view) } else { Outcome::new(test, attempt, judgement) }
+        Outcome::new(test, attempt, judgement)
     }
 
     fn converse(

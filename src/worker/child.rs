@@ -2,12 +2,12 @@
 
 use super::handle::Worker;
 use super::interpreter::{Flow, Halt, Interpreter};
-use super::messages::{Go, Holdings, Message, Order, Part, Shared};
+use super::messages::{Go, Holdings, Job, Message, Order, Part, Shared};
 use super::recorder::Phase;
 use super::safety::Inherited;
 use super::session::optional;
 use crate::allocator::{OpError, Raw};
-use crate::case::{Action, Class, Ending, Footprint, Object, Step, walk};
+use crate::case::{Action, Class, Ending, Footprint, Object, Pos, Step, walk};
 use crate::driver::system_shmem;
 use crate::judge::{Problem, Stop, Trace};
 use crate::units::MIB;
@@ -29,9 +29,7 @@ impl<'a> Interpreter<'a> {
         let allowance = Inherited { held: self.counted().plus(context), processes: self.inherited.processes + 1 };
         let part = Part { step: step.id, depth: self.depth, shared: self.share(steps)?, allowance };
         let shmem = system_shmem().filter(|_| !self.session.simulated);
-        let spawned = Worker::spawn(self.session.device, &self.case.env, false);
-        let mut child = spawned.map_err(|error| OpError::broken(format!("cannot start a child: {error}")))?;
-        let (mut trace, holdings) = self.run_child(&mut child, step, part)?;
+        let (mut child, mut trace, holdings) = self.run_child(self.job.clone(), step.at, Some(part))?;
         let stop = trace.stop.take();
         self.recorder.absorb(trace);
         stop.map_or(Ok(()), |stop| Err(Halt::Stop(stop)))?;
@@ -55,6 +53,13 @@ impl<'a> Interpreter<'a> {
         Ok(())
     }
 
+    /// The kernel driver keeps its records of clients in 64 KiB pages of the card. Depending on how many
+    /// clients there are, one more takes a new page, which stays for the next. A first child pays for it.
+    pub(super) fn warm_up_a_child(&mut self) -> Flow {
+        self.admit(Footprint::of(Class::Object(Object::Context), 0, 1))?;
+        self.run_child(Job::idle("driver", None, &self.job.policy), Pos::default(), None).map(drop)
+    }
+
     fn share(&mut self, steps: &[Step]) -> Flow<BTreeMap<String, Shared>> {
         let mut shared = BTreeMap::new();
         for step in walk(steps) {
@@ -70,20 +75,22 @@ impl<'a> Interpreter<'a> {
     }
 
     /// The supervisor's timeout covers the child too, so nothing here has one of its own.
-    fn run_child(&mut self, child: &mut Worker, step: &Step, part: Part) -> Flow<(Trace, Holdings)> {
+    fn run_child(&mut self, job: Job, at: Pos, part: Option<Part>) -> Flow<(Worker, Trace, Holdings)> {
+        let spawned = Worker::spawn(self.session.device, &self.case.env, false);
+        let mut child = spawned.map_err(|error| OpError::broken(format!("cannot start a child: {error}")))?;
         let broken =
             |at, what: String| Halt::Stop(Stop::Broken(Problem::new(at, format!("in the child process, {what}"))));
-        let go = Go { gpus: self.session.gpus[..1].into(), view: self.go.view, locks: Vec::new(), part: Some(part) };
-        child.send(&Order::Prepare(self.job.clone().into()));
+        let go = Go { gpus: self.session.gpus[..1].into(), view: self.go.view, locks: Vec::new(), part };
+        child.send(&Order::Prepare(job.into()));
         child.send(&Order::Go(go.into()));
         loop {
             match child.receive(None) {
-                Ok(Message::Done { trace, holdings, .. }) => return Ok((*trace, holdings)),
-                Ok(Message::Ready(Err(reason))) => return Err(broken(step.at, reason)),
+                Ok(Message::Done { trace, holdings, .. }) => return Ok((child, *trace, holdings)),
+                Ok(Message::Ready(Err(reason))) => return Err(broken(at, reason)),
                 Ok(Message::Prepared(Err(stop))) => return Err(Halt::Stop(stop)),
                 Ok(_) => {}
                 Err(failure) => {
-                    return Err(broken(if failure.at.line > 0 { failure.at } else { step.at }, failure.what));
+                    return Err(broken(if failure.at.line > 0 { failure.at } else { at }, failure.what));
                 }
             }
         }

@@ -28,6 +28,13 @@ pub struct Job {
     pub policy: Policy,
 }
 
+impl Job {
+    /// A job that allocates nothing.
+    pub fn idle(allocator: &str, custom: Option<Custom>, policy: &Policy) -> Job {
+        Job { text: "steps: [sync]".into(), allocator: allocator.into(), custom, program: None, policy: policy.clone() }
+    }
+}
+
 /// A buffer that a child may open.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Shared {

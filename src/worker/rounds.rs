@@ -53,6 +53,9 @@ impl<'a> Interpreter<'a> {
         self.on_every_gpu(|this| this.warm_up(|kind| cold.contains(&kind)))?;
         self.session.warm.extend(cold);
         if self.go.part.is_none() {
+            if needs.has(Feature::Process) && !self.session.simulated {
+                self.warm_up_a_child()?;
+            }
             self.steps(&self.case.setup)?;
         }
         if self.session.description.caches {
