@@ -38,8 +38,8 @@ pub struct Watched {
     pub samples: Vec<Sample>,
     pub end: Sample,
     pub holders: Vec<Holder>,
-    /// Whether other processes were on the card before, and so could hide or fake a change.
-    pub company: bool,
+    /// Whether other processes were on the card before, and so could hide or fake a change. Only NVML knows.
+    pub company: Option<bool>,
     /// Whether NVML's ids are this namespace's, so that a process that it does not list holds nothing.
     pub ids_match: bool,
     /// What the system's `Shmem` has kept, beyond the tolerance.
@@ -156,7 +156,7 @@ pub fn watch(mut command: Command, gpus: &[Gpu], interval: Duration, within: Dur
     Ok(Watched {
         holders: holders.filter(|holder| holder.device.is_some() || holder.host > 0).collect(),
         shmem: shmem_kept(shmem, most_pinned),
-        company: !before.is_empty(),
+        company: (!meter.cards.is_empty()).then_some(!before.is_empty()),
         status,
         samples,
         end,

@@ -58,9 +58,9 @@ enum Command {
 /// The whole `main` of the `memback` program.
 #[doc(hidden)]
 pub fn cli() -> ExitCode {
-    crate::worker::run_if_asked();
     // A limit on file sizes is then an error from `write`, like a full disk.
     crate::system::outlive(nix::sys::signal::Signal::SIGXFSZ);
+    crate::worker::run_if_asked();
     let exit = dispatch(Cli::parse()).unwrap_or_else(|error| {
         tell(&crate::report::error(&error));
         error.exit()

@@ -54,8 +54,12 @@ fn conclusion(watched: &Watched) -> (Verdict, String) {
         (_, Some(kept)) => {
             (Verdict::Inconclusive, format!("the system's shared memory is {} higher than before", bytes(kept)))
         }
-        (Some(..=0), _) => (Verdict::Pass, "everything came back".into()),
-        (Some(held), _) if watched.holders.is_empty() && !watched.company => {
+        (Some(end @ ..=0), _)
+            if watched.ids_match || (watched.holders.is_empty() && (end == 0 || watched.company.is_some())) =>
+        {
+            (Verdict::Pass, "everything came back".into())
+        }
+        (Some(held), _) if watched.holders.is_empty() && watched.company == Some(false) => {
             (Verdict::Leak, format!("{} did not come back, and NVML names no holder", bytes(held)))
         }
         (Some(held), _)
@@ -68,7 +72,7 @@ fn conclusion(watched: &Watched) -> (Verdict, String) {
         }
         (Some(held), _) => (
             Verdict::Inconclusive,
-            format!("{} more is in use than before, and it may be another process's", bytes(held)),
+            format!("the card's use has changed by {}, and whose memory that is cannot be told", bytes(held)),
         ),
     }
 }

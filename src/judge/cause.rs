@@ -34,6 +34,7 @@ pub fn leak(trace: &Trace) -> Option<(Leak, Problem)> {
     match evidence.growth {
         Some((..=0, rounds)) => message += &format!("; {rounds} further rounds added nothing"),
         Some((growth, _)) => message += &format!("; each further round adds {}", bytes(growth)),
+        None if cause == Cause::Growing => message += "; no further round could run, so it may be a one-time cost",
         None => {}
     }
     let details = culprit.iter().map(|culprit| blame(cause, culprit)).chain(evidence.excess.iter().cloned());

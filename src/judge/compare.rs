@@ -34,7 +34,11 @@ pub fn compare(meter: Meter, amount: Amount, now: &Reading, since: Option<&Readi
     {
         // The per-process figure is everything but managed memory, so the rest is what batches can explain.
         let earlier = since.and_then(|since| since.batches).map_or(0, |batches| batches.touched);
-        if change(&|reading| reading.own).is_none_or(|own| own - earlier <= high && own + batches.touched >= low) {
+        let explained = match change(&|reading| reading.own) {
+            Some(own) => own - earlier <= high && own + batches.touched >= low,
+            None => batches.touched > 0 && (since.is_some() || batches.other <= high),
+        };
+        if explained {
             return Comparison::Allowed;
         }
     }
@@ -56,6 +60,13 @@ impl Limits {
         unnamed.retain(|meter| amounts.iter().all(|(named, _)| named != meter));
         amounts.extend(unnamed.iter().map(|meter| (*meter, Amount::ZERO)));
         Limits { amounts, open: if ends.is_some_and(|ends| ends.steady) { unnamed } else { Vec::new() }, total }
+    }
+
+    /// Allows what is held now, and no more.
+    pub fn no_more_than(now: &Reading) -> Limits {
+        let mut limits = Limits::new(Some(&Ends { steady: true, expect: Default::default() }), 0);
+        limits.fix(now);
+        limits
     }
 
     /// Under `ends: steady`, allows from now on what the first round kept.
@@ -109,7 +120,7 @@ mod tests {
         #[case] touched: Option<i64>,
         #[case] expected: Comparison,
     ) {
-        let batches = touched.map(|touched| Batches { touched: touched * MIB, whole: false });
+        let batches = touched.map(|touched| Batches { touched: touched * MIB, whole: false, other: 0 });
         let now = Reading { device: Some(device * MIB), own: Some(own * MIB), batches, ..Reading::default() };
         assert_eq!(compare(Meter::Device, Amount::ZERO, &now, None, 0), expected);
         assert_eq!(compare(Meter::Host, Amount::ZERO, &now, None, 0), Comparison::Unchecked);

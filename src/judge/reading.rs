@@ -12,6 +12,8 @@ pub struct Batches {
     pub touched: i64,
     /// Whether that is a whole number of batches, so that the figure is the same on every run.
     pub whole: bool,
+    /// The least that other kinds hold, for when there is no per-process figure to say.
+    pub other: i64,
 }
 
 /// Bytes held against the baseline. `None` is unmeasured.

@@ -140,7 +140,10 @@ pub fn judge(subject: &Subject, trace: &Trace) -> Judgement {
     let matches = |known: &&&Known| {
         let small_enough =
             known.at_most.zip(judgement.leak.as_ref()).is_none_or(|(most, leak)| leak.bytes <= most.on(subject.total));
+        // A leak explains missed expectations, but not damaged data.
+        let only_that = known.wrong == Wrong::Fail || trace.misses.iter().all(|miss| miss.meter.is_some());
         small_enough
+            && only_that
             && (judgement.is(known.wrong) || (known.wrong == Wrong::Fail && judgement.verdict == Verdict::Fail))
     };
     let message = match known.iter().find(matches) {

@@ -29,7 +29,10 @@ pub fn diagnostic(problem: &Problem, path: &Path, text: &str) -> String {
     let (before, after) = (shown(start.saturating_sub(CONTEXT), start.min(CONTEXT)), shown(start, CONTEXT));
     let token =
         after.find([':', ',', '}', ']', '#']).filter(|end| *end > 0).map_or(after.as_str(), |end| &after[..end]);
-    let (line, span) = (format!("{before}{after}{}", if after.is_empty() { " " } else { "" }), before.len()..before.len() + token.trim_end().len().max(1));
+    let (line, span) = (
+        format!("{before}{after}{}", if after.is_empty() { " " } else { "" }),
+        before.len()..before.len() + token.trim_end().len().max(1),
+    );
     let span = if line.is_char_boundary(span.end) { span } else { span.start..line.len() };
 
     let mut message = Level::Error.title(&title);

@@ -95,7 +95,11 @@ impl<'a> Runner<'a> {
             let reused = self.reusable(test);
             let mut outcome = Outcome { attempts: earlier.len() + 1, ..self.attempt(test, view) };
             let as_stored = || self.store.is_some_and(|store| outcome.is_stored(store, &self.probe.machine));
-            match if view == View::Device { next_attempt(&earlier, &outcome.trace, &outcome.judgement, as_stored) } else { Next::Believe } {
+            match if view == View::Device {
+                next_attempt(&earlier, &outcome.trace, &outcome.judgement, as_stored)
+            } else {
+                Next::Believe
+            } {
                 // Only a fresh worker may raise an alarm.
                 Next::Believe if reused && outcome.judgement.observed != Verdict::Pass => self.kept = None,
                 Next::Believe if view == View::Device => return outcome,

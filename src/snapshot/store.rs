@@ -115,8 +115,11 @@ impl Store {
             Some(Err(error)) => (checked.status, checked.error) = (Status::Changed, Some(error)),
         }
         let own = self.path(snapshot, Stage::Accepted);
-        let up_to_date =
-            checked.status == Status::Same && checked.reference.as_ref().is_some_and(|(path, _)| *path == own);
+        let up_to_date = checked.status == Status::Same
+            && checked
+                .reference
+                .as_ref()
+                .is_some_and(|(path, stored)| *path == own && stored.digest == snapshot.digest);
         let stage = match () {
             () if !snapshot.is_acceptable() => Some(Stage::Failed),
             () if up_to_date => None,

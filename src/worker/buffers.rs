@@ -88,6 +88,7 @@ impl<'a> Interpreter<'a> {
                 self.admit(Footprint::of(origin.class, charged, left))?;
             }
             unread += size.max(512);
+            self.small_bytes += if size <= MIB { round_up(size, 512) as u64 } else { 0 };
             let id = self.next_id();
             let address =
                 address(self.apply(&Op::Alloc { id, size, kind, stream, flags: alloc.flags.clone(), pool, of })?)?;

@@ -61,7 +61,7 @@ pub struct Interpreter<'a> {
     pub baseline: Sample,
     pub last: Reading,
     /// The device-wide figure at the last reading, whatever the view.
-    last_device: i64,
+    pub last_device: i64,
     /// Blocks with ids up to this one were in an allocator's cache before the baseline.
     pub oldest_token: u64,
     pub setup_bytes: Footprint,
@@ -73,6 +73,12 @@ pub struct Interpreter<'a> {
     pub managed_resident: i64,
     /// The stack and heap limits that are already counted.
     pub limits: [i64; 2],
+    /// Whether the last refusal was down to memory that no live buffer explains.
+    pub unexplained: bool,
+    /// Every byte allocated since the baseline in buffers that share blocks.
+    pub small_bytes: u64,
+    /// The time spent in `within`.
+    pub waited: Duration,
 }
 
 impl<'a> Interpreter<'a> {
@@ -101,6 +107,9 @@ impl<'a> Interpreter<'a> {
             managed_touched: None,
             managed_resident: 0,
             limits: [0; 2],
+            unexplained: false,
+            small_bytes: 0,
+            waited: Duration::ZERO,
         }
     }
 
@@ -140,6 +149,8 @@ impl<'a> Interpreter<'a> {
         };
         self.recorder.trace.noise.diverged |= own != Some(device);
         self.last_device = device;
+        // A framework counts its managed memory as reserved too.
+        let pooled = since(sample.reserved, self.baseline.reserved).filter(|_| !self.session.description.caches);
         self.last = Reading {
             device: match self.go.view {
                 View::Device => Some(device),
@@ -153,9 +164,11 @@ impl<'a> Interpreter<'a> {
             used: since(sample.used, self.baseline.used),
             reserved: since(sample.reserved, self.baseline.reserved),
             own,
-            batches: self
-                .managed_touched
-                .map(|(touched, sure)| Batches { touched, whole: sure && touched % BATCH == 0 }),
+            batches: self.managed_touched.map(|(touched, sure)| Batches {
+                touched,
+                whole: sure && touched % BATCH == 0,
+                other: self.names.large + pooled.unwrap_or(0),
+            }),
         };
         Ok(self.last)
     }
@@ -175,6 +188,7 @@ impl<'a> Interpreter<'a> {
                 return Ok(reading);
             }
             std::thread::sleep(pause.min(left));
+            self.waited += pause.min(left);
             pause = (pause * 2).min(Duration::from_millis(20));
         }
     }

@@ -5,6 +5,7 @@ mod buffers;
 mod child;
 mod entry;
 mod evidence;
+mod growth;
 mod handle;
 mod interpreter;
 mod messages;

@@ -1,8 +1,9 @@
 //! What the names of a running case stand for.
 
 use crate::allocator::{Buffer, Pattern};
-use crate::case::{Class, Footprint, Free, Order, Pos};
+use crate::case::{Class, Footprint, Free, Kind, Order, Pos};
 use crate::judge::Culprit;
+use crate::units::MIB;
 use std::collections::HashMap;
 
 /// A GPU of the case, and a context on it: 0 for the primary one, `None` for none.
@@ -38,6 +39,12 @@ impl Origin<'_> {
     pub fn footprint(&self, buffer: Buffer) -> Footprint {
         Footprint::of(self.class, buffer.size, u64::from(!self.alias))
     }
+
+    fn large(&self, buffer: Buffer) -> i64 {
+        let counts =
+            matches!(self.class, Class::Buffer(Kind::Device | Kind::Vmm)) && !self.from_setup && buffer.size > MIB;
+        if counts { buffer.size } else { 0 }
+    }
 }
 
 pub struct Group<'a> {
@@ -55,6 +62,8 @@ pub struct Names<'a> {
     /// Of all that is live or lost.
     pub bytes: Footprint,
     pub hidden: usize,
+    /// What the steps hold in device buffers that are too large to fit a block from before the baseline.
+    pub large: i64,
 }
 
 impl<'a> Names<'a> {
@@ -68,14 +77,16 @@ impl<'a> Names<'a> {
 
     pub fn add(&mut self, origin: Origin<'a>, member: Member) {
         self.bytes = self.bytes.plus(origin.footprint(member.buffer));
-        self.hidden += usize::from(origin.hidden);
+        self.hidden += usize::from(origin.hidden && !origin.from_setup);
+        self.large += origin.large(member.buffer);
         self.live.entry(origin.name).or_insert_with(|| Group { origin, members: Vec::new() }).members.push(member);
     }
 
     fn release(&mut self, group: &Group<'a>) {
         for member in &group.members {
             self.bytes = self.bytes.minus(group.origin.footprint(member.buffer));
-            self.hidden -= usize::from(group.origin.hidden);
+            self.hidden -= usize::from(group.origin.hidden && !group.origin.from_setup);
+            self.large -= group.origin.large(member.buffer);
         }
         self.freed.extend(group.members.last().map(|member| (group.origin.name, member.buffer)));
     }

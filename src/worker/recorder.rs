@@ -54,13 +54,26 @@ pub struct Recorder<'a> {
     pub progress: &'a Progress,
     index: HashMap<u64, usize>,
     digests: [DefaultHasher; 2],
-    /// Further rounds are evidence, and stay out of the rows.
+    /// `setup` and further rounds stay out of the rows.
     pub muted: bool,
+    /// Further rounds are evidence only, so what they miss does not count.
+    finished: bool,
 }
 
 impl<'a> Recorder<'a> {
     pub fn new(progress: &'a Progress) -> Self {
-        Recorder { trace: Trace::default(), progress, index: HashMap::new(), digests: Default::default(), muted: true }
+        Recorder {
+            trace: Trace::default(),
+            progress,
+            index: HashMap::new(),
+            digests: Default::default(),
+            muted: true,
+            finished: false,
+        }
+    }
+
+    pub fn stop_recording(&mut self) {
+        (self.muted, self.finished) = (true, true);
     }
 
     pub fn row(&self, key: u64) -> Option<&Row> {
@@ -98,6 +111,7 @@ impl<'a> Recorder<'a> {
             .zip(&mut self.digests)
             .for_each(|(digest, own)| digest.hash(own));
         self.trace.noise.diverged |= child.noise.diverged;
+        child.misses.into_iter().for_each(|miss| self.miss(miss));
         if self.muted {
             return;
         }
@@ -105,7 +119,6 @@ impl<'a> Recorder<'a> {
             let (times, spans, batched) = (row.times, row.spans, row.batched);
             self.update(row.key, || Row { times: 0, spans: [None; 4], ..row }, |own| own.extend(times, spans, batched));
         }
-        child.misses.into_iter().for_each(|miss| self.miss(miss));
         self.trace.notes.extend(child.notes);
         self.trace.unchecked.extend(child.unchecked);
         self.trace.orphaned = self.trace.orphaned.or(child.orphaned);
@@ -114,7 +127,7 @@ impl<'a> Recorder<'a> {
     /// Records a problem once for each place, and at most 20 in all.
     pub fn miss(&mut self, problem: crate::judge::Problem) {
         let misses = &mut self.trace.misses;
-        if !self.muted
+        if !self.finished
             && misses.len() < 20
             && !misses.iter().any(|miss| (miss.at, miss.meter) == (problem.at, problem.meter))
         {

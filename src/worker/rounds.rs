@@ -15,6 +15,7 @@ impl<'a> Interpreter<'a> {
     pub fn run(mut self, gathering: &dyn Fn()) -> Trace {
         let mut limits = Limits::new(self.case.ends_for(&self.job.allocator), self.gpu().total);
         let mut ran = self.begin().and_then(|()| self.rounds(&mut limits, gathering));
+        let unexplained = self.unexplained;
         if let Err(Halt::Refused(_)) = ran
             && let Err(halt @ (Halt::Stop(Stop::Broken(_)) | Halt::Op(_))) = self.after_refusal(&limits)
         {
@@ -29,6 +30,9 @@ impl<'a> Interpreter<'a> {
             },
             Halt::Refused(reason) if self.crowded() => {
                 Stop::Inconclusive(format!("others have taken the room: {reason}"))
+            }
+            Halt::Refused(reason) if unexplained => {
+                Stop::Inconclusive(format!("memory that no live buffer explains has taken the room: {reason}"))
             }
             Halt::Refused(reason) => Stop::Skipped(reason),
         });
@@ -65,7 +69,7 @@ impl<'a> Interpreter<'a> {
             self.session.unprobe(probe)?;
         }
         self.setup_bytes = self.counted().minus(self.inherited.held);
-        (self.suspects, self.managed_touched) = Default::default();
+        (self.suspects, self.managed_touched, self.small_bytes) = Default::default();
         self.rebase()?;
 
         let large_on_host = || footprint(self.case, self.gpu().total).host >= GIB / 2;
@@ -117,6 +121,8 @@ impl<'a> Interpreter<'a> {
         let ends = self.case.ends_for(&self.job.allocator);
         let rounds = self.case.rounds_for(ends.is_some_and(|ends| ends.steady));
         let start = Instant::now();
+        // Further rounds wait for no expectation.
+        let pace = |this: &Self, rounds: u64| start.elapsed().saturating_sub(this.waited).div_f64(rounds as f64);
         for round in 1..=rounds {
             self.steps(&self.case.steps)?;
             self.names.end_round();
@@ -127,14 +133,11 @@ impl<'a> Interpreter<'a> {
             self.record_end(limits);
             if self.is_out(limits)? {
                 gathering();
-                return self.gather(limits, round, Some(start.elapsed().div_f64(round as f64)));
+                return self.gather(limits, round, Some(pace(self, round)));
             }
         }
-        if self.last.batches.is_some() && self.names.left(|_| true).is_none() {
-            gathering();
-            self.rule_out_a_small_managed_leak(limits, rounds)?;
-        }
-        Ok(())
+        gathering();
+        self.rule_out_a_small_leak(limits, rounds, pace(self, rounds))
     }
 
     pub(super) fn record_end(&mut self, limits: &Limits) {
@@ -147,10 +150,7 @@ impl<'a> Interpreter<'a> {
         );
         self.recorder.trace.end = Some(end);
         for (meter, amount, comparison) in limits.compare(&end) {
-            // Pointer queries stand in for a host meter that cannot see.
-            if meter != Meter::Host {
-                self.note(Pos::default(), meter, comparison);
-            }
+            self.note(Pos::default(), meter, comparison);
             if let Comparison::Below(actual) = comparison {
                 let problem = Problem::new(Pos::default(), format!("`{meter}` ends lower than it should"))
                     .detail(missed(meter, amount, actual))

@@ -53,7 +53,7 @@ impl Interpreter<'_> {
     /// come back, and whatever else the meters show.
     pub(super) fn counted(&self) -> Footprint {
         let ledger = self.names.bytes.plus(self.suspects.bytes);
-        let device = self.last.own.or(self.last.device).unwrap_or(0);
+        let device = self.plain_held();
         let unexplained =
             if self.last.batches.is_some() { self.last.device.unwrap_or(0) - device.max(ledger.device) } else { 0 };
         let metered = Footprint { device, managed: unexplained, host: self.last.host.unwrap_or(0) };
@@ -68,20 +68,27 @@ impl Interpreter<'_> {
 
     /// Refuses to take `more` unless the limits allow it, by the latest reading.
     pub(super) fn admit(&mut self, more: Footprint) -> Result<(), Halt> {
-        if self.why_not(more).is_some() {
-            self.suspects.recheck(self.session)?;
-            self.read(true, None)?;
+        if self.why_not(self.counted(), more).is_none() {
+            return Ok(());
         }
-        self.why_not(more).map_or(Ok(()), |reason| Err(Halt::Refused(reason)))
+        self.suspects.recheck(self.session)?;
+        self.read(true, None)?;
+        self.unexplained = self.why_not(self.names.bytes.plus(self.inherited.held), more).is_none();
+        self.why_not(self.counted(), more).map_or(Ok(()), |reason| Err(Halt::Refused(reason)))
     }
 
-    fn why_not(&self, more: Footprint) -> Option<String> {
-        let (held, free) = (self.counted(), self.session.meters.last.free_here);
-        // Only memory that is really taken was part of the room: managed memory may be untouched.
-        let taken = self.last.own.or(self.last.device).unwrap_or(0).max(0)
+    /// What the meters show this process to hold on the card, managed memory aside.
+    fn plain_held(&self) -> i64 {
+        self.last.own.or(self.last.device.map(|device| device - self.managed_resident)).unwrap_or(0).max(0)
+    }
+
+    fn why_not(&self, held: Footprint, more: Footprint) -> Option<String> {
+        // Only memory that is really taken was part of the room: managed memory may be on the host.
+        let plain = self.plain_held();
+        let taken = self.last_device.clamp(plain, plain + self.managed_resident.max(0))
             + self.setup_bytes.device
             + self.inherited.held.device;
-        let card = (free + taken + self.managed_resident).min(self.gpu().total);
+        let card = (self.session.meters.last.free_here + taken).min(self.gpu().total);
         let host = (more.host > 0).then(|| available_host_memory().unwrap_or(0) + self.last.host.unwrap_or(0).max(0));
         let alone =
             || self.gpu().total - card < OWN_CONTEXTS && !self.session.has_company(self.inherited.processes + 1);

@@ -1,0 +1,106 @@
+//! `memback diff` and the web pages.
+
+use crate::support::*;
+use rstest::rstest;
+
+const OLD: &str = "old/sim/580-sim/driver";
+const NEW: &str = "new/sim/580-sim/driver";
+
+/// Two sets of snapshots that differ in every way once.
+fn upgraded() -> Folder {
+    let folder = Folder::new();
+    let odd = "steps: [alloc: {name: '<b>|*x*', size: 64 MiB}, free: '<b>|*x*']";
+    for name in ["same", "less", "edited", "removed", "worse"] {
+        folder.write(&format!("cases/{name}.yaml"), CLEAN);
+    }
+    folder.write("cases/more.yaml", odd).run("run --accept --snapshots old").exits(0);
+    std::fs::rename(folder.path("cases/removed.yaml"), folder.path("cases/added.yaml")).unwrap();
+    folder.write("cases/edited.yaml", CLEAN.replace("64", "128")).run("run --snapshots new").exits(0);
+    for (name, from, to) in [
+        ("more", "| 64 MiB", "| 70 MiB"),
+        ("less", "| 64 MiB", "| 62 MiB"),
+        ("worse", "verdict: pass", "verdict: leak, cached"),
+    ] {
+        let path = format!("{NEW}/{name}.snap.new");
+        folder.write(&path, folder.read(&path).replacen(from, to, 1));
+    }
+    folder
+}
+
+#[test]
+fn differences_come_worst_first_and_an_edit_is_not_blamed_on_the_driver() {
+    insta::assert_snapshot!(upgraded().run("diff old new").exits(1).out, @r#"
+    old: the SIMULATED GPU
+    new: the SIMULATED GPU
+
+    Verdicts
+      test           old   new
+      worse::driver  pass  leak, cached
+
+    Holds more
+      test          step                    meter      old     new  change
+      more::driver  alloc "<b>|*x*" 64 MiB  device  64 MiB  70 MiB  +6 MiB
+
+    Holds less
+      test          step            meter      old     new  change
+      less::driver  alloc a 64 MiB  device  64 MiB  62 MiB  -2 MiB
+
+    Edited cases, not compared
+      test            old   new
+      edited::driver  pass  pass
+
+    Added
+      test           new
+      added::driver  pass
+
+    Removed
+      test             old
+      removed::driver  pass
+
+    6 of 7 tests changed, 2 regressions
+    "#);
+}
+
+#[rstest]
+#[case("same", 0, 0)]
+#[case("less", 1, 0)]
+#[case("edited", 1, 0)]
+#[case("more", 1, 1)]
+#[case("worse", 1, 1)]
+fn only_some_differences_are_regressions(#[case] name: &str, #[case] any: i32, #[case] regression: i32) {
+    let (folder, command) = (upgraded(), format!("diff {OLD}/{name}.snap {NEW}/{name}.snap.new"));
+    assert_eq!(folder.run(&format!("{command} --format json")).exits(any).json()["regressions"], regression);
+    folder.run(&format!("{command} --regressions-only")).exits(regression);
+}
+
+#[test]
+fn a_cases_text_stays_text() {
+    let folder = upgraded();
+    folder.run("diff old new --format markdown --html diff.html").says(r#"alloc "&lt;b&gt;\|\*x\*" 64 MiB"#);
+    folder.run("run --snapshots old --html run.html");
+    for page in ["diff.html", "run.html"].map(|name| folder.read(name)) {
+        assert!(page.contains("&lt;b&gt;") && page.contains("<svg") && !page.contains("<b>") && !page.contains("src="));
+    }
+}
+
+#[rstest]
+#[case::empty(|_: &str| String::new(), "damaged")]
+#[case::cut_off(|text: &str| text[..text.len() - 30].into(), "damaged")]
+#[case::bad_cell(|text: &str| text.replacen("| 64 MiB", "| lots", 1), "line 16")]
+#[case::newer(|text: &str| text.replace("format: 1", "format: 2"), "upgrade memback")]
+fn a_damaged_snapshot_is_an_error_that_names_the_file(#[case] damage: fn(&str) -> String, #[case] words: &str) {
+    let (folder, path) = (upgraded(), format!("{OLD}/same.snap"));
+    folder.write(&path, damage(&folder.read(&path)));
+    folder.run("diff old new").exits(2).says(&path).says(words);
+    folder.run("run cases/same.yaml --snapshots old").exits(2).says(&path);
+}
+
+#[test]
+fn between_the_two_real_drivers_only_what_streams_keep_differs() {
+    let [old, new] = ["580.178.04", "595.45.04-on-580.178.04"]
+        .map(|driver| repository(&format!("snapshots/nvidia-h100-80gb-hbm3/{driver}")));
+    let diff = Folder::new().run(&format!("diff {old} {new} --format json")).exits(1).json();
+    let changed: Vec<_> = diff["changed"].as_array().unwrap().iter().map(|entry| &entry["case"]).collect();
+    assert_eq!(changed, ["streams/a-thousand", "streams/staircase"]);
+    assert_eq!(diff["changed"][0]["changes"][0]["bytes"], -14 * MIB);
+}

@@ -1,0 +1,17 @@
+//! Tests of the `memback` program and of the nextest harness, as users run them. None needs a GPU:
+//! they use the simulated one, or a stand-in for libcuda that they compile.
+
+mod allocators;
+mod commands;
+mod diff;
+mod driver;
+mod faults;
+mod import;
+mod input;
+mod nextest;
+mod safety;
+mod search;
+mod signals;
+mod snapshots;
+mod support;
+mod verdicts;

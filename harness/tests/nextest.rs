@@ -1,0 +1,62 @@
+//! The harness, spoken to as nextest and `cargo test` do.
+
+use crate::support::*;
+
+fn harness(folder: &Folder, arguments: &str) -> Ran {
+    Ran::of(folder.program(built("deps", "cases-")).args(arguments.split_whitespace()))
+}
+
+fn suite(folder: Folder) -> Folder {
+    folder
+        .write("cases/good.yaml", CLEAN)
+        .write("cases/leaky.yaml", LEAKY)
+        .write("cases/broken.yaml", "steps: [fre: a]");
+    folder.write("cases/far.yaml", format!("requires: {{gpus: 9}}\n{CLEAN}"));
+    folder
+}
+
+#[test]
+fn each_file_is_a_test_that_fails_alone() {
+    let folder = suite(Folder::new());
+    let listed = harness(&folder, "--list --format terse").exits(0).out;
+    assert_eq!(
+        listed,
+        "sim::broken::check: test\nsim::far::driver: test\nsim::good::driver: test\nsim::leaky::driver: test\n"
+    );
+    assert_eq!(harness(&folder, "--list --format terse --ignored").out, "sim::far::driver: test\n");
+    harness(&folder, "")
+        .exits(101)
+        .says("1 passed; 2 failed; 1 ignored")
+        .says("cases/broken.yaml:1:9")
+        .says("cases/leaky.yaml:3:5");
+    harness(&folder, "--exact sim::good::driver").exits(0).says("1 passed");
+    assert_eq!(folder.read("snapshots/sim/580-sim/driver/good.snap.new").lines().last(), Some("verdict: pass"));
+}
+
+#[test]
+fn a_test_that_has_gone_or_is_skipped_late_does_not_pass() {
+    let folder = suite(Folder::new());
+    harness(&folder, "--exact good::driver").exits(101).says("there is no test");
+    harness(&folder, "--exact sim::far::driver").exits(101).says("requires 9 GPUs");
+    harness(&folder, "--exact sim::far::driver --ignored").exits(101).says("requires 9 GPUs");
+}
+
+#[test]
+fn inconclusive_fails_unless_it_is_to_warn() {
+    let folder = suite(Folder::new().with("MEMBACK_FAULT", "neighbour;no-nvml"));
+    harness(&folder, "good").exits(101).says("inconclusive");
+    harness(&folder.with("MEMBACK_INCONCLUSIVE", "warn"), "good").exits(0).says("inconclusive");
+}
+
+#[test]
+fn asking_for_hardware_never_gives_a_simulation() {
+    harness(&suite(Folder::new().with("NEXTEST_PROFILE", "gpu")), "").exits(101).says("never uses the simulated GPU");
+    // On a machine that has a driver, this hides its GPUs.
+    let folder = suite(
+        Folder::new().with("MEMBACK_DEVICE", "auto").with("NEXTEST_PROFILE", "gpu").with("CUDA_VISIBLE_DEVICES", ""),
+    );
+    harness(&folder, "good").exits(101).says("NVIDIA driver");
+    folder.run("run cases/good.yaml --device cuda").exits(3).says("NVIDIA driver");
+    let folder = Folder::standin().with("NEXTEST_PROFILE", "gpu").with("MEMBACK_SKIP", "device");
+    harness(folder.write("cases/a.yaml", CLEAN), "").exits(101).says("every one is skipped");
+}
