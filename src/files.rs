@@ -25,7 +25,7 @@ pub fn replace(path: &Path, text: &str) -> Result<(), Error> {
         _ if path.exists() && !path.is_file() => std::fs::write(path, text),
         target => {
             let target = target.unwrap_or_else(|_| path.into());
-            staged(&target, text).and_then(|file| Ok(drop(file.persist(&target)?)))
+            staged(&target, text).and_then(|file| Ok(file.persist(&target)?)).map(drop)
         }
     };
     written.map_err(|error| Error::io("write", path, error))

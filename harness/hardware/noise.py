@@ -44,9 +44,9 @@ with tempfile.TemporaryDirectory() as folder:
     with subprocess.Popen([program], stdout=subprocess.PIPE) as neighbour:
         try:
             assert neighbour.stdout and neighbour.stdout.readline()
-            fine = report("clean", repeated(CLEAN, clean_runs), "pass")
-            leaking = [repeated(cases, leaking_runs // 2, "--fault", fault) for fault, cases in LEAKING.items()]
-            fine &= report("leaking", list(itertools.chain(*leaking)), "leak")
+            fine = not clean_runs or report("clean", repeated(CLEAN, clean_runs), "pass")
+            for fault, cases in LEAKING.items():
+                fine &= report(fault, repeated(cases, leaking_runs // 2, "--fault", fault), "leak")
             assert neighbour.poll() is None, "the neighbour did not last"
         finally:
             neighbour.kill()

@@ -96,11 +96,21 @@ fn a_damaged_snapshot_is_an_error_that_names_the_file(#[case] damage: fn(&str) -
 }
 
 #[test]
-fn between_the_two_real_drivers_only_what_streams_keep_differs() {
+fn the_two_real_drivers_differ_in_six_tests() {
     let [old, new] = ["580.178.04", "595.45.04-on-580.178.04"]
         .map(|driver| repository(&format!("snapshots/nvidia-h100-80gb-hbm3/{driver}")));
     let diff = Folder::new().run(&format!("diff {old} {new} --format json")).exits(1).json();
-    let changed: Vec<_> = diff["changed"].as_array().unwrap().iter().map(|entry| &entry["case"]).collect();
-    assert_eq!(changed, ["streams/a-thousand", "streams/staircase"]);
-    assert_eq!(diff["changed"][0]["changes"][0]["bytes"], -14 * MIB);
+    let change = |entry: &serde_json::Value| {
+        let mib = entry["changes"][0]["bytes"].as_i64().unwrap() / MIB;
+        format!("{} {} {mib}", entry["case"].as_str().unwrap(), entry["allocator"].as_str().unwrap())
+    };
+    let expected = [
+        "streams/a-thousand driver -14",
+        "streams/staircase driver -4",
+        "frameworks/fft jax-platform -2",
+        "frameworks/matmul jax -2",
+        "frameworks/matmul jax-platform -2",
+        "frameworks/matmul torch-async -2",
+    ];
+    assert_eq!(diff["changed"].as_array().unwrap().iter().map(change).collect::<Vec<_>>(), expected);
 }

@@ -12,6 +12,7 @@ const STEPS: &str =
 #[case::plain(LOG.into(), "")]
 #[case::older(LOG.replace("Thread,", "").replace("7,10", "10"), "")]
 #[case::from_a_spreadsheet(format!("\u{feff}{}", LOG.replace(',', ";").replace('\n', "\r\n")), "")]
+#[case::pasted(format!("My log:\n```\n{LOG}```\n"), "")]
 #[case::cut_off(LOG[..LOG.len() - 14].into(), "cut off in line 5")]
 #[case::wrapped(format!("{LOG}7,10:00:01,free,0x1,5,0\n"), "1 free whose allocation is not in the trace")]
 #[case::failed(format!("{LOG}7,10:00:01,allocate failure,(nil),5,0\n"), "1 failed allocation")]

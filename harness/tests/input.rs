@@ -27,6 +27,7 @@ const A: &str = "steps:\n  - alloc: {name: a, size: 4 MiB";
 #[case("", "1:1", "empty")]
 #[case("steps: []", "1:6", "`steps` is empty")]
 #[case("step: [sync]", "1:1", "did you mean `steps`")]
+#[case("```yaml\nsteps: [sync]\n```", "1:1", "Markdown fences")]
 #[case("steps:\n\t- sync", "2:1", "tab")]
 #[case("steps: [sync]\nsteps: [trim]", "2:1", "duplicate key")]
 #[case("steps:\n  - aloc: {}", "2:5", "did you mean `alloc`")]

@@ -139,6 +139,10 @@ impl<'a> Reader<'a> {
         let line = self.text.lines().nth((at.line as usize).saturating_sub(1)).unwrap_or_default();
         if line.split(':').skip(1).any(|value| value.trim_start().starts_with('>')) {
             mistake.help("YAML gives `>` a meaning: put the value in quotes, or write `at least 64 MiB`")
+        } else if self.text.contains('\u{a0}') {
+            mistake.help("the file has no-break spaces, as text copied from a web page can: use plain ones")
+        } else if self.text.lines().any(|line| line.starts_with("```")) {
+            mistake.help("remove the Markdown fences around the case")
         } else if line.contains('\t') {
             mistake.help("this line has a tab: use spaces")
         } else {

@@ -19,7 +19,9 @@ pub fn read(bytes: Vec<u8>) -> Result<Trace, String> {
         lines => format!("line {} is not UTF-8 or UTF-16 text", lines + 1),
     })?;
     drop(bytes);
-    let heading = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+    // A log that was pasted from a report can have other text above its heading.
+    let is_heading = |text: &str| text.to_lowercase().contains("pointer") && text.to_lowercase().contains("action");
+    let heading = text.lines().take(100).find(|line| is_heading(line)).ok_or(NEITHER)?;
     let delimiter =
         [b',', b';', b'\t'].into_iter().find(|delimiter| heading.as_bytes().contains(delimiter)).unwrap_or(b',');
     let mut builder = csv::ReaderBuilder::new();
@@ -29,9 +31,12 @@ pub fn read(bytes: Vec<u8>) -> Result<Trace, String> {
         .flexible(true)
         .trim(csv::Trim::All)
         .from_reader(text.as_bytes());
-    let mut records =
-        reader.records().map_while(Result::ok).filter(|record| record.iter().any(|field| !field.is_empty())).peekable();
-    let heading = records.next().ok_or(NEITHER)?;
+    let mut records = reader
+        .records()
+        .map_while(Result::ok)
+        .filter(|record| record.iter().any(|field| !field.is_empty() && field != "```"))
+        .peekable();
+    let heading = records.find(|record| is_heading(record.as_slice())).ok_or(NEITHER)?;
     let column = |name: &str| heading.iter().position(|field| field.eq_ignore_ascii_case(name));
     let [Some(action), Some(pointer), Some(size)] = ["action", "pointer", "size"].map(column) else {
         return Err(NEITHER.into());

@@ -36,6 +36,9 @@ pub struct Store {
     pub accept: bool,
 }
 
+/// Of the driver, and of the library.
+type Versions = (Vec<u64>, Vec<u64>);
+
 fn subfolders(folder: &Path) -> impl Iterator<Item = String> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok())
 }
@@ -55,7 +58,7 @@ impl Store {
     }
 
     /// The stored snapshots of this case and allocator on one GPU, with their driver and library versions.
-    fn versions(&self, gpu: &str, snapshot: &Snapshot) -> Vec<((Vec<u64>, Vec<u64>), PathBuf)> {
+    fn versions(&self, gpu: &str, snapshot: &Snapshot) -> Vec<(Versions, PathBuf)> {
         let mut found = Vec::new();
         for driver in subfolders(&self.root.join(gpu)) {
             let folder = self.root.join(gpu).join(&driver);
@@ -78,7 +81,7 @@ impl Store {
         }
         let here = (numbers(&snapshot.machine.driver), version_in(&snapshot.allocator_folder(), &snapshot.allocator)?);
         let mut found = self.versions(&snapshot.machine.gpu, snapshot);
-        let distance = |(driver, version): &(Vec<u64>, Vec<u64>)| (*version != here.1, *driver != here.0);
+        let distance = |(driver, version): &Versions| (*version != here.1, *driver != here.0);
         let nearest = found.iter().map(|(key, _)| distance(key)).min()?;
         found.retain(|(key, _)| distance(key) == nearest);
         found.iter().rfind(|(key, _)| *key <= here).or(found.first()).map(|(_, path)| path.clone())
