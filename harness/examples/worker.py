@@ -57,6 +57,14 @@ def answer(request: Message) -> Message:
             call("cuMemFree_v2", c_uint64(cached.popitem()[0]))
     elif op == "fill":
         call("cuMemsetD8_v2", c_uint64(buffer["address"]), c_ubyte(request["byte"]), c_size_t(buffer["size"]))
+    elif op == "check":
+        data = ctypes.create_string_buffer(request["size"])
+        call("cuMemcpy", data, c_uint64(buffer["address"] + request["offset"]), c_size_t(len(data)))
+        return {"intact": data.raw.count(request["byte"]) == len(data)}
+    elif op == "copy":
+        data = ctypes.create_string_buffer(bytes([request["byte"]]) * request["size"])
+        target, source = (c_uint64(request[side]["address"]) if request[side] else data for side in ("to", "from"))
+        call("cuMemcpy", target, source, c_size_t(request["size"]))
     elif op == "sync":
         call("cuCtxSynchronize")
     elif op == "query":

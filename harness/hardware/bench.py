@@ -64,7 +64,8 @@ def frameworks(folder: Path) -> None:
     print(f"frameworks: one torch case {one:.1f} s, each of 12 more {(thirteen - one) / 12:.2f} s")
 
 
-print(call(MEMBACK, "run", "cases/device/one-byte.yaml", "--no-snapshots").stdout.splitlines()[0], os.cpu_count(), "cores")
+summary = call(MEMBACK, "run", "cases/device/one-byte.yaml", "--no-snapshots").stdout.splitlines()[-1]
+print(summary.split("; ")[-1], "with", os.cpu_count(), "cores")
 for part in (loop, suite, small, frameworks):
     if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
         with tempfile.TemporaryDirectory() as name:

@@ -38,7 +38,7 @@ def report(title: str, results: list[Result], right: str) -> bool:
     return set(observed) <= {right, "inconclusive"} and observed[right] >= 0.95 * len(results)
 
 
-clean_runs, leaking_runs = map(int, sys.argv[1:] or [300, 100])
+clean_runs, leaking_runs = map(int, sys.argv[1:] or ["300", "100"])
 with tempfile.TemporaryDirectory() as folder:
     program = build(HERE / "neighbour.c", Path(folder, "neighbour"))
     with subprocess.Popen([program], stdout=subprocess.PIPE) as neighbour:

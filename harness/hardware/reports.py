@@ -37,8 +37,8 @@ with tempfile.TemporaryDirectory() as name:
         fine &= not wrong and not done.returncode
 
     orphan = f"python3 -c '{HOLDER.format(6)}' >/dev/null 2>&1 & sleep 3"
-    for command, expected in ((["python3", "-c", HOLDER.format(0.3)], "pass"), (["sh", "-c", orphan], "leak")):
-        watched = json.loads(call(MEMBACK, "watch", "--format", "json", "--within", "1s", "--", *command).stdout)
+    for program, expected in ((["python3", "-c", HOLDER.format(0.3)], "pass"), (["sh", "-c", orphan], "leak")):
+        watched = json.loads(call(MEMBACK, "watch", "--format", "json", "--within", "1s", "--", *program).stdout)
         peaks = [max(sample[meter] for sample in watched["samples"]) for meter in ("device", "host")]
         print(f"watch: {watched['verdict']}, {watched['reason']}; peaks {peaks}, holders {watched['holders']}")
         fine &= watched["verdict"] == expected

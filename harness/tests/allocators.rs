@@ -29,6 +29,14 @@ fn an_allocator_is_held_to_the_drivers_word(#[case] name: &str, #[case] options:
 }
 
 #[rstest]
+#[case(format!("python3 {}", repository("harness/examples/worker.py")))]
+#[case(built("examples", "allocator").display().to_string())]
+fn the_example_workers_pass_the_portable_cases(#[case] command: String) {
+    let run = format!("run {} --worker 'cache={command}' --allocator cache", repository("cases/portable"));
+    Folder::standin().run(&run).exits(0).says("pass  portable/churn::cache").says("3 pass");
+}
+
+#[rstest]
 #[case("raise", "ValueError: a bug in the library")]
 #[case("segfault", "SIGSEGV")]
 #[case("hang", "timed out after 4s")]

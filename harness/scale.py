@@ -1,0 +1,77 @@
+"""The benchmark that needs no GPU: time and peak memory for large inputs, on the simulated one.
+
+usage: scale.py [MEMBACK]
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import pickle
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+PAIR = "  - alloc: {name: a, size: 64 MiB}\n  - free: a\n"
+
+
+def events(count: int) -> Iterator[tuple[bool, int, int]]:
+    """Random allocations and frees, which have no loops to fold: whether it allocates, the address, the size."""
+    chance = random.Random(1)
+    live: list[tuple[int, int]] = []
+    for number in range(count):
+        if len(live) >= count - number or (live and chance.random() < len(live) / 2000):
+            yield (False, *live.pop(chance.randrange(len(live))))
+        else:
+            live.append((0x7F00_0000_0000 + 512 * number, chance.randrange(1, 1 << 20)))
+            yield (True, *live[-1])
+
+
+def write_inputs(folder: Path) -> None:
+    (folder / "many").mkdir()
+    for number in range(1000):
+        (folder / f"many/{number}.yaml").write_text("steps:\n" + PAIR * 5)
+    for steps in (10_000, 100_000):
+        (folder / f"{steps}.yaml").write_text("steps:\n" + PAIR * (steps // 2))
+    body = "[alloc: {name: a, size: 64 MiB}, touch: a, free: a]"
+    (folder / "repeats.yaml").write_text(f"steps: [repeat: {{times: 1000000, steps: {body}}}]")
+    trace = list(events(1_000_000))
+    rows = (f"1,t,{'allocate' if new else 'free'},{address:#x},{size},0\n" for new, address, size in trace)
+    (folder / "log.csv").write_text("Thread,Time,Action,Pointer,Size,Stream\n" + "".join(rows))
+    frames = [{"filename": "train.py", "line": line, "name": "step"} for line in range(20)]
+    entries = [
+        {"action": "alloc" if new else "free_completed", "addr": at, "size": size, "stream": 0, "frames": list(frames)}
+        for new, at, size in trace
+    ]
+    (folder / "dump.pickle").write_bytes(pickle.dumps({"segments": [], "device_traces": [entries]}))
+
+
+def main() -> None:
+    memback = Path(sys.argv[1] if len(sys.argv) > 1 else "target/release/memback").resolve()
+    run = "run --device sim --no-snapshots"
+    commands = {
+        "list 1,000 cases": "list many",
+        "run 10,000 steps": f"{run} 10000.yaml",
+        "run 100,000 steps": f"{run} 100000.yaml",
+        "run 1,000,000 repeats": f"{run} repeats.yaml",
+        "import 1,000,000 RMM events": "import log.csv -o a.yaml",
+        "import 1,000,000 PyTorch events": "import dump.pickle -o b.yaml",
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        # A child's peak starts from its parent's size, so this process has to stay small.
+        writer = multiprocessing.Process(target=write_inputs, args=[Path(folder)])
+        writer.start()
+        writer.join()
+        for title, command in commands.items():
+            start = time.perf_counter()
+            child = subprocess.Popen([memback, *command.split()], cwd=folder, stdout=subprocess.DEVNULL)
+            _, status, usage = os.wait4(child.pid, 0)
+            print(f"{title}: {time.perf_counter() - start:.2f} s, {usage.ru_maxrss // 1024} MiB, status {status}")
+
+
+if __name__ == "__main__":
+    main()
