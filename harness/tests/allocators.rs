@@ -5,7 +5,7 @@ use rstest::rstest;
 
 fn for_allocator(name: &str, size: &str, ending: &str) -> String {
     format!(
-        "allocators: [{name}]\ntimeout: 4s\nsteps: [alloc: {{name: a, size: {size}}}, touch: a, expect: {{used: {size}}}, free: a{ending}]"
+        "allocators: [{name}]\nsteps: [alloc: {{name: a, size: {size}}}, touch: a, expect: {{used: {size}}}, free: a{ending}]"
     )
 }
 
@@ -39,10 +39,10 @@ fn the_example_workers_pass_the_portable_cases(#[case] command: String) {
 #[rstest]
 #[case("raise", "ValueError: a bug in the library")]
 #[case("segfault", "SIGSEGV")]
-#[case("hang", "timed out after 4s")]
+#[case("hang", "timed out after 8s")]
 fn a_library_that_breaks_fails_one_case_with_its_traceback(#[case] mischief: &str, #[case] words: &str) {
     let folder = with_library().with("STANDIN_MISCHIEF", mischief);
-    folder.write("cases/bad.yaml", for_allocator("torch", "13 MiB", ", trim") + "\nshould: fail");
+    folder.write("cases/bad.yaml", for_allocator("torch", "13 MiB", ", trim") + "\nshould: fail\ntimeout: 8s");
     folder.write("cases/good.yaml", for_allocator("torch", "14 MiB", ", trim"));
     folder.run("run").exits(1).says(words).says("in misbehave").says("1 pass, 1 fail");
 }

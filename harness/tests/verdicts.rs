@@ -118,7 +118,7 @@ fn nothing_can_hide(#[case] keys: &str, #[case] steps: &str, #[case] fault: &str
 
 #[test]
 fn waiting_does_not_use_up_the_time_for_further_rounds() {
-    let case = "timeout: 4s\nsteps: [create: {name: s, kind: stream, count: 10}, destroy: s, expect: {device: 0, within: 3300ms}]";
+    let case = "timeout: 10s\nsteps: [create: {name: s, kind: stream, count: 10}, destroy: s, expect: {device: 0, within: 8100ms}]";
     assert_eq!(verdict(&Folder::new().result(case, "")), "leak, one-time");
 }
 

@@ -67,6 +67,18 @@ impl Kind {
     }
 }
 
+impl Flag {
+    /// The flags as the driver's allocation calls take them.
+    pub fn bits(flags: &[Flag]) -> u32 {
+        let bit = |flag: &Flag| match flag {
+            Flag::Portable => 1,
+            Flag::Mapped | Flag::AttachHost => 2,
+            Flag::WriteCombined => 4,
+        };
+        flags.iter().fold(0, |bits, flag| bits | bit(flag))
+    }
+}
+
 impl Object {
     pub fn survives_reset(self) -> bool {
         matches!(self, Object::Pool | Object::Range | Object::Handle | Object::Mapping)

@@ -78,15 +78,8 @@ impl Args {
         let described = Profile::named(allocator)
             .map(Profile::describe)
             .or_else(|| probe.describe_custom(allocator, settings)?.ok());
-        let gpu = probe.gpu();
         let mut usable = described.unwrap_or_default().kinds;
-        usable.retain(|kind| !settings.policy.skip.contains(&kind.to_string()));
-        usable.retain(|kind| match kind {
-            Kind::Managed => gpu.managed,
-            Kind::Pooled => gpu.pools,
-            Kind::Vmm => gpu.vmm,
-            _ => true,
-        });
+        usable.retain(|kind| probe.gpu().has(*kind) && !settings.policy.skip.contains(&kind.to_string()));
         match self.kinds.iter().find(|kind| !usable.contains(kind)) {
             Some(kind) => Err(Error::Input(format!(
                 "{kind} memory is skipped, or {allocator} has none here; there is {}",

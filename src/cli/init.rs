@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table, table, value};
 
 pub const SCHEMA: &str = "memback.schema.json";
+/// memback is in no registry, so a version alone would not find it.
+const BUILT_FROM: &str = env!("CARGO_MANIFEST_DIR");
 const TEST: &str = "memback_cases";
 const MAIN: &str = "\
 //! One test for each case in `cases/`, and for each of memback's own.
@@ -26,7 +28,7 @@ pub struct Args {
     /// Also give the crate there a nextest harness, which runs the built-in suite beside its own cases
     #[arg(long, alias = "nextest")]
     harness: bool,
-    /// Where the crate gets memback: a path or a git URL [default: the registry]
+    /// Where the crate gets memback: a path or a git URL [default: where this program was built from]
     #[arg(long, value_name = "SOURCE", requires = "harness")]
     from: Option<String>,
 }
@@ -84,10 +86,16 @@ impl Args {
         match self.from.as_deref() {
             Some(url) if url.contains("://") => source.insert("git", url.into()),
             Some(path) => source.insert("path", path.into()),
-            None => source.insert("version", env!("CARGO_PKG_VERSION").into()),
+            None => source.insert("path", BUILT_FROM.into()),
         };
-        let depends = manifest.get("dependencies").is_some_and(|dependencies| dependencies.get("memback").is_some());
-        if !depends {
+        let lists_it =
+            |section| manifest.get(section).is_some_and(|dependencies: &Item| dependencies.get("memback").is_some());
+        if !lists_it("dependencies") && !lists_it("dev-dependencies") {
+            if self.from.is_none() {
+                note(&format!(
+                    "the crate gets memback from {BUILT_FROM}; for other machines, put a git URL in Cargo.toml"
+                ));
+            }
             let dependencies = manifest.entry("dev-dependencies").or_insert(table()).as_table_like_mut();
             dependencies
                 .ok_or_else(|| unusable(&"`dev-dependencies` is no table"))?

@@ -1,6 +1,7 @@
 //! Which GPUs and which driver there are, and what they are called in snapshots.
 
 use super::{Sim, inspect_cuda};
+use crate::case::Kind;
 use crate::text::{quoted, slug};
 use serde::{Deserialize, Serialize};
 use std::str::FromStr;
@@ -45,6 +46,17 @@ pub struct Gpu {
     pub concurrent_managed: bool,
     pub pools: bool,
     pub vmm: bool,
+}
+
+impl Gpu {
+    pub fn has(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::Managed => self.managed,
+            Kind::Pooled => self.pools,
+            Kind::Vmm => self.vmm,
+            Kind::Device | Kind::Pinned | Kind::Registered => true,
+        }
+    }
 }
 
 /// The driver and the GPUs that a worker sees.

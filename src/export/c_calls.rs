@@ -23,12 +23,7 @@ impl Writer<'_> {
     }
 
     fn allocation(&mut self, alloc: &Alloc) -> String {
-        let flags = alloc.flags.iter().map(|flag| match flag {
-            Flag::Portable => 1,
-            Flag::Mapped | Flag::AttachHost => 2,
-            Flag::WriteCombined => 4,
-        });
-        let (flags, stream) = (flags.fold(0, |all, flag| all | flag), self.stream(&alloc.stream));
+        let (flags, stream) = (Flag::bits(&alloc.flags), self.stream(&alloc.stream));
         let pages = if alloc.of.is_some() { format!("(void *){}", self.handle(&alloc.of)) } else { "pages(b)".into() };
         match (alloc.kind, self.runtime) {
             (Kind::Device, false) => "cuMemAlloc(&b->address, b->size)".into(),

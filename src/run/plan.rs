@@ -137,7 +137,9 @@ impl Test {
     /// What the case needs and this machine lacks.
     fn unmet(&self, settings: &Settings, probe: &Probe) -> Option<String> {
         let (case, gpu) = (&self.loaded.case, probe.gpu());
-        let uses = |kind| case.needs.kinds.contains(&kind);
+        if let Some(kind) = case.needs.kinds.iter().find(|kind| !gpu.has(**kind)) {
+            return Some(format!("this GPU has no {kind} memory"));
+        }
         let prefetches = || case.walk().any(|step| matches!(step.action, Action::Prefetch(_, Side::Device)));
         let free = probe.gpus.iter().map(|gpu| gpu.free.unwrap_or(gpu.total)).max().unwrap_or(0);
         let needed = case.requires.free.map_or(0, |size| size.on(gpu.total));
@@ -148,10 +150,7 @@ impl Test {
             }
             () if self.gpus() > probe.gpus.len() => format!("it requires {}", counted(self.gpus(), "GPU")),
             () if needed > free => format!("it requires {} free, and there is {}", bytes(needed), bytes(free)),
-            () if uses(Kind::Managed) && !gpu.managed => "this GPU has no managed memory".into(),
-            () if uses(Kind::Managed) && !gpu.concurrent_managed && prefetches() => "this GPU cannot prefetch".into(),
-            () if uses(Kind::Pooled) && !gpu.pools => "this GPU has no stream-ordered pools".into(),
-            () if uses(Kind::Vmm) && !gpu.vmm => "this GPU has no virtual memory management".into(),
+            () if !gpu.concurrent_managed && prefetches() => "this GPU cannot prefetch".into(),
             () => match range {
                 Some(range) => format!("it requires a driver {range}, and this is {}", probe.machine.driver),
                 None => return static_refusal(footprint(case, gpu.total), gpu.total, settings.policy.exclusive),

@@ -28,12 +28,7 @@ impl Cuda {
         of: u64,
     ) -> OpResult<u64> {
         self.permit(kind)?;
-        let bit = |flag: &Flag| match flag {
-            Flag::Portable => 1,
-            Flag::Mapped | Flag::AttachHost => 2,
-            Flag::WriteCombined => 4,
-        };
-        let bits = flags.iter().map(bit).fold(0_u32, |bits, bit| bits | bit);
+        let bits = Flag::bits(flags);
         let (mut address, length, stream) = (0_u64, size as usize, stream as CUstream);
         let out = &raw mut address;
         // SAFETY: `out` is writable and as wide as a pointer, the stream and the pool are live, and
