@@ -29,11 +29,11 @@ fn an_allocator_is_held_to_the_drivers_word(#[case] name: &str, #[case] options:
 }
 
 #[rstest]
-#[case(format!("python3 {}", repository("harness/examples/worker.py")))]
-#[case(built("examples", "allocator").display().to_string())]
-fn the_example_workers_pass_the_portable_cases(#[case] command: String) {
+#[case(format!("python3 {}", repository("harness/examples/worker.py")), "3 pass")]
+#[case(built("examples", "allocator").display().to_string(), "4 pass")]
+fn the_example_workers_pass_the_portable_cases(#[case] command: String, #[case] passes: &str) {
     let run = format!("run {} --worker 'cache={command}' --allocator cache", repository("cases/portable"));
-    Folder::standin().run(&run).exits(0).says("pass  portable/churn::cache").says("3 pass");
+    Folder::standin().run(&run).exits(0).says("pass  portable/churn::cache").says(passes);
 }
 
 #[rstest]

@@ -74,6 +74,39 @@ fn only_some_differences_are_regressions(#[case] name: &str, #[case] any: i32, #
 }
 
 #[test]
+fn each_pending_result_is_compared_with_what_it_had_to_match() {
+    let folder = Folder::new();
+    ["a", "b", "not-run"].iter().for_each(|name| _ = folder.write(&format!("cases/{name}.yaml"), CLEAN));
+    folder.run("run --accept").exits(0);
+    std::fs::rename(folder.path("snapshots/sim/580-sim"), folder.path("snapshots/sim/570")).unwrap();
+    let earlier = "snapshots/sim/570/driver/b.snap";
+    folder
+        .write(earlier, folder.read(earlier).replacen("| 64 MiB", "| 62 MiB", 1))
+        .run("run cases/a.yaml --accept")
+        .exits(0);
+    folder.run("diff --pending").exits(0);
+    folder.run("run cases/b.yaml").exits(1);
+    let mut script = folder.program(repository("ci/memback-ci"));
+    Ran::of(script.arg("diff").env("MEMBACK", env!("CARGO_BIN_EXE_memback")))
+        .exits(0)
+        .says("1 of 1 test changed, 1 regression");
+    folder.write("cases/a.yaml", LEAKY).run("run cases/a.yaml").exits(1);
+    folder.run("diff --pending --regressions-only").exits(1).says("2 regressions");
+}
+
+#[test]
+fn no_snapshot_is_dropped_or_overwritten() {
+    let folder = upgraded();
+    folder.run(&format!("diff old new --html {OLD}/same.snap")).exits(2).says("would replace");
+    folder.run("run --html cases/same.yaml").exits(2).says("would replace");
+    folder
+        .write(&format!("{OLD}/copy.snap"), folder.read(&format!("{OLD}/same.snap")))
+        .run("diff old new")
+        .exits(2)
+        .says("are both");
+}
+
+#[test]
 fn a_cases_text_stays_text() {
     let folder = upgraded();
     folder.run("diff old new --format markdown --html diff.html").says(r#"alloc "&lt;b&gt;\|\*x\*" 64 MiB"#);

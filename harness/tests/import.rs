@@ -79,6 +79,7 @@ fn a_pytorch_snapshot_becomes_a_case(#[values(0, 2, 4, 5)] protocol: u8) {
 #[case(b"\x80\x04\x8d\xff\xff\xff\xff\xff\xff\xff\xff", "cut off")]
 #[case(b"PK\x03\x04", "archive")]
 #[case(b"", "empty")]
+#[case(b"Action,Pointer,Size\nallocate,0x1,5\n\"allocate,0x2,5\nallocate,0x3,5\n", "line 3")]
 #[case(b"Time,Action,Pointer,Size,Stream\n1,allocate,0x1,many,0\n1,free,0x1,5,0\n", "line 2: `many` is no Size")]
 fn other_files_get_a_clear_error_and_run_nothing(#[case] content: &[u8], #[case] words: &str) {
     let folder = Folder::new();

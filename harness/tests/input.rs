@@ -28,6 +28,8 @@ const A: &str = "steps:\n  - alloc: {name: a, size: 4 MiB";
 #[case("steps: []", "1:6", "`steps` is empty")]
 #[case("step: [sync]", "1:1", "did you mean `steps`")]
 #[case("```yaml\nsteps: [sync]\n```", "1:1", "Markdown fences")]
+#[case("steps:\n  - sync\n  -\n  - sync", "3:3", "expected a step")]
+#[case("tags: a,b\nsteps: [sync]", "1:7", "comma")]
 #[case("steps:\n\t- sync", "2:1", "tab")]
 #[case("steps: [sync]\nsteps: [trim]", "2:1", "duplicate key")]
 #[case("steps:\n  - aloc: {}", "2:5", "did you mean `alloc`")]
@@ -74,6 +76,11 @@ fn bombs_are_refused() {
     folder.write("a.yaml", "{a: ".repeat(100_000)).run("check a.yaml").exits(2).says("32 levels");
     folder
         .write("a.yaml", format!("steps:\n  - &s0 sync\n{}", levels.collect::<String>()))
+        .run("check a.yaml")
+        .exits(2)
+        .says("1,000,000");
+    folder
+        .write("a.yaml", format!("steps: [{}]", "a,".repeat(3_000_000)))
         .run("check a.yaml")
         .exits(2)
         .says("1,000,000");

@@ -34,6 +34,14 @@ fn each_file_is_a_test_that_fails_alone() {
 }
 
 #[test]
+fn a_broken_file_can_have_the_only_use_of_a_skipped_tag() {
+    let folder = Folder::new().with("MEMBACK_SKIP", "slow");
+    folder.write("cases/good.yaml", CLEAN).write("cases/broken.yaml", "tags: [slow]\nsteps: [snyc]");
+    harness(&folder, "").exits(101).says("1 passed; 1 failed");
+    harness(&folder, "--exact sim::good::driver").exits(0);
+}
+
+#[test]
 fn a_test_that_has_gone_or_is_skipped_late_does_not_pass() {
     let folder = suite(Folder::new());
     harness(&folder, "--exact good::driver").exits(101).says("there is no test");

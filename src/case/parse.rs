@@ -22,7 +22,7 @@ pub fn parse(text: &str) -> Parsed<Case> {
     let mut case = Case {
         about: prose("about")?,
         source: prose("source")?,
-        tags: fields.many("tags", |node| Ok(node.label()?.text))?,
+        tags: fields.many("tags", tag)?,
         allocators: fields.many("allocators", Node::label)?,
         setup: setup.map(|node| parser.steps(node)).transpose()?.unwrap_or_default(),
         steps: fields.required("steps", |node| parser.steps(node))?,
@@ -66,6 +66,13 @@ pub fn parse_section(text: &str, section: &str) -> Parsed<BTreeMap<String, Strin
         }
         _ => BTreeMap::new(),
     })
+}
+
+fn tag(node: &Node) -> Parsed<String> {
+    match node.label()?.text {
+        tag if tag.contains(',') => Err(node.at.mistake("a tag cannot have a comma").help("write a list: `[a, b]`")),
+        tag => Ok(tag),
+    }
 }
 
 fn ends(node: &Node) -> Parsed<Ends> {

@@ -11,6 +11,8 @@ use std::collections::HashSet;
 
 /// A level of steps is three levels of YAML. serde_yaml's time grows with the square of the depth.
 const MAX_NESTING: usize = 3 * MAX_DEPTH + 12;
+/// Nearly every item of a list is a step.
+const MAX_ITEMS: usize = MAX_STEPS + 1000;
 const MAX_NODES: usize = 20 * MAX_STEPS;
 const MAX_TEXT: usize = 256 << 20;
 
@@ -51,9 +53,10 @@ pub fn too_many_steps(at: Pos) -> Mistake {
         .help("use `repeat` or `count` for steps that recur")
 }
 
-/// Refuses what serde_yaml would be slow or unclear about: deep brackets, tabs and control characters.
+/// Refuses what serde_yaml would be slow or unclear about: deep brackets, endless lists, tabs and
+/// control characters.
 fn scan(text: &str) -> Parsed<()> {
-    let mut depth = 0_usize;
+    let (mut open, mut items, mut entries) = (Vec::new(), 0, 0);
     for (index, line) in text.lines().enumerate() {
         let at = |column: usize| Pos { line: index as u32 + 1, column: column as u32 + 1 };
         if let Some(column) = line.chars().position(|c| c.is_control() && !matches!(c, '\t' | '\u{85}')) {
@@ -64,6 +67,8 @@ fn scan(text: &str) -> Parsed<()> {
         if let Some(column) = indent.find('\t').filter(|_| !content.is_empty() && !content.starts_with('#')) {
             return Err(at(column).mistake("a tab cannot indent YAML").help("indent with spaces"));
         }
+        items += indent.matches('-').count().min(1);
+        entries += usize::from(!content.is_empty() && !content.starts_with('#'));
         let (mut quote, mut previous, mut last_mark) = (None, ' ', ':');
         for (column, c) in line.chars().enumerate() {
             match (quote, c) {
@@ -71,10 +76,15 @@ fn scan(text: &str) -> Parsed<()> {
                 (Some(_), _) => {}
                 (None, '"' | '\'') if ":[{,-'".contains(last_mark) => quote = Some(c),
                 (None, '#') if previous.is_whitespace() => break,
-                (None, '[' | '{') if depth >= MAX_NESTING => return Err(too_deep(at(column))),
-                (None, '[' | '{') => depth += 1,
-                (None, ']' | '}') => depth = depth.saturating_sub(1),
+                (None, '[' | '{') if open.len() >= MAX_NESTING => return Err(too_deep(at(column))),
+                (None, '[' | '{') => open.push(c),
+                (None, ']' | '}') => drop(open.pop()),
+                (None, ',') if open.last() == Some(&'[') => items += 1,
+                (None, ',') => entries += 1,
                 _ => {}
+            }
+            if items > MAX_ITEMS || entries > MAX_NODES / 2 {
+                return Err(too_many_steps(at(column)));
             }
             previous = if previous == '\\' && c == '\\' { ' ' } else { c };
             if !c.is_whitespace() {
@@ -189,11 +199,7 @@ impl<'a> Reader<'a> {
     fn count<E: de::Error>(&mut self, bytes: usize) -> Result<(), E> {
         self.nodes += 1;
         self.bytes += bytes;
-        if self.depth <= MAX_NESTING
-            && self.nodes <= MAX_NODES
-            && self.items <= MAX_STEPS + 1000
-            && self.bytes <= MAX_TEXT
-        {
+        if self.depth <= MAX_NESTING && self.nodes <= MAX_NODES && self.items <= MAX_ITEMS && self.bytes <= MAX_TEXT {
             return Ok(());
         }
         self.build = true;
@@ -292,7 +298,16 @@ impl<'a> Visitor<'a> for &mut Reader<'a> {
         self.depth += 1;
         self.count(0)?;
         let (opened, mut items) = (self.place(self.cursor), Vec::new());
-        while let Some(item) = list.next_element_seed(&mut *self)? {
+        while let Some(mut item) = list.next_element_seed(&mut *self)? {
+            // An empty item has no token but its dash.
+            let rest = &self.text[self.cursor..];
+            if self.build
+                && matches!(item.value, Value::Null)
+                && let Some(dash) = rest[..self.next_token() - self.cursor].find('-')
+            {
+                item.at = self.place(self.cursor + dash);
+                self.cursor += dash + 1;
+            }
             self.items += 1;
             if self.build {
                 items.push(item);

@@ -4,6 +4,7 @@ use crate::case::{Kind, discover};
 use crate::error::{Error, Exit};
 use crate::report;
 use crate::run::{Loaded, Selection, Settings, SettingsArgs, Suite};
+use crate::snapshot::Stage;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -51,7 +52,7 @@ pub fn progress(length: Option<u64>) -> ProgressBar {
 
 #[derive(clap::Args)]
 pub struct Output {
-    /// Write the result to a file instead of printing it
+    /// Write the result to this file, replacing it, instead of printing it
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
@@ -59,12 +60,19 @@ pub struct Output {
 impl Output {
     pub fn deliver(&self, text: &str) -> Result<(), Error> {
         match &self.output {
-            Some(path) => crate::files::replace(path, text),
-            None => {
+            Some(path) if path != Path::new("-") => crate::files::replace(path, text),
+            _ => {
                 say(text);
                 Ok(())
             }
         }
+    }
+
+    pub fn has_extension(&self, wanted: &[&str]) -> bool {
+        self.output
+            .as_ref()
+            .and_then(|path| path.extension())
+            .is_some_and(|extension| wanted.iter().any(|it| extension == *it))
     }
 
     /// Refuses to write a result over the file that it is made from.
@@ -157,4 +165,15 @@ pub fn one_allocator(given: Option<String>, settings: &Settings) -> Result<Strin
 
 pub fn kind(text: &str) -> Result<Kind, String> {
     text.trim().parse().map_err(|_| crate::text::suggest(text, <Kind as strum::VariantNames>::VARIANTS))
+}
+
+/// The value of `--html`. Leaving it out by mistake makes the next word the page, and that is often a case.
+pub fn page(text: &str) -> Result<PathBuf, String> {
+    let precious =
+        [".yaml", ".yml"].iter().any(|end| text.to_lowercase().ends_with(end)) || Stage::of(text.as_ref()).is_some();
+    if precious {
+        Err("that is the name of a case or a snapshot, which the page would replace".into())
+    } else {
+        Ok(text.into())
+    }
 }

@@ -3,7 +3,7 @@
 use super::common::{Done, say};
 use crate::error::Exit;
 use crate::report;
-use crate::snapshot::{Diff, Side};
+use crate::snapshot::{Diff, Side, Store};
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -19,17 +19,22 @@ enum Format {
 Examples:
   memback diff snapshots/nvidia-h200/580.178.04 snapshots/nvidia-h200/595.45.04
   memback diff snapshots/GPU/DRIVER/torch-2.10 snapshots/GPU/DRIVER/torch-2.11 --format markdown
-  memback diff snapshots/GPU/DRIVER snapshots/GPU/DRIVER     (what is pending there)")]
+  memback diff --pending")]
 pub struct Args {
     /// A folder with one machine's snapshots, or one snapshot
-    old: PathBuf,
+    #[arg(required_unless_present = "pending")]
+    old: Option<PathBuf>,
     /// Likewise. Pending results here count in place of accepted ones
-    new: PathBuf,
+    #[arg(required_unless_present = "pending")]
+    new: Option<PathBuf>,
+    /// Instead, compare each pending result in this snapshots folder with the snapshot that it had to match
+    #[arg(long, value_name = "DIR", num_args = 0..=1, default_missing_value = "snapshots", conflicts_with_all = ["old", "html"])]
+    pending: Option<PathBuf>,
     /// How to print the differences
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     /// Also write the differences as one web page
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = super::common::page)]
     html: Option<PathBuf>,
     /// Exit 1 only for a worse verdict, or a step that holds more
     #[arg(long)]
@@ -38,17 +43,26 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Done {
-        let (old, new) = Side::read_pair(&self.old, &self.new)?;
-        let diff = Diff::between(&old, &new);
-        say(&match self.format {
-            Format::Text => report::diff::text(&diff),
-            Format::Json => report::diff::json(&diff),
-            Format::Markdown => report::diff::markdown(&diff),
-        });
-        if let Some(path) = &self.html {
-            crate::files::replace(path, &report::html::diff(&diff))?;
+        let mut pairs = match (self.old.zip(self.new), self.pending) {
+            (Some((old, new)), _) => vec![Side::read_pair(&old, &new)?],
+            (None, root) => Side::read_pending(&Store { root: root.unwrap_or_default(), accept: false })?,
+        };
+        if pairs.is_empty() {
+            pairs.push(Default::default());
         }
-        let count = if self.regressions_only { diff.regressions() } else { diff.changed().count() };
+        let mut count = 0;
+        for (index, (old, new)) in pairs.iter().enumerate() {
+            let (diff, gap) = (Diff::between(old, new), if index > 0 { "\n" } else { "" });
+            say(&match self.format {
+                Format::Text => gap.to_owned() + &report::diff::text(&diff),
+                Format::Json => report::diff::json(&diff),
+                Format::Markdown => gap.to_owned() + &report::diff::markdown(&diff),
+            });
+            if let Some(path) = &self.html {
+                crate::files::replace(path, &report::html::diff(&diff))?;
+            }
+            count += if self.regressions_only { diff.regressions() } else { diff.changed().count() };
+        }
         Ok(if count == 0 { Exit::Fine } else { Exit::Wrong })
     }
 }

@@ -27,6 +27,11 @@ impl Args {
         if let Some(reason) = Test::new(loaded.clone(), &allocator).skipped_tag(&settings) {
             return Err(Error::NoAnswer(format!("{} is not exported: {reason}", loaded.name)));
         }
+        let in_c = matches!(allocator.as_str(), "driver" | "runtime");
+        if self.output.has_extension(if in_c { &["py"] } else { &["c", "cu"] }) {
+            let language = if in_c { "CUDA C" } else { "Python" };
+            return Err(Error::Input(format!("a program for {allocator} is in {language}: change -o or --allocator")));
+        }
         self.output.deliver(&crate::export::export(&loaded.name, &loaded.case, &allocator)?).map(|()| Exit::Fine)
     }
 }

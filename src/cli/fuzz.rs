@@ -98,7 +98,8 @@ impl Args {
             timeout: None,
             ..minimal(outcome, settings, probe)
         };
-        self.output.deliver(&case.to_yaml()).map(|()| Exit::Wrong)
+        // What took a long search to find is not lost to a bad path.
+        self.output.deliver(&case.to_yaml()).inspect_err(|_| say(&case.to_yaml())).map(|()| Exit::Wrong)
     }
 }
 

@@ -33,6 +33,12 @@ pub struct Args {
     from: Option<String>,
 }
 
+/// The URL that Cargo takes, if this is one, or is git's short form `user@host:path`.
+fn git_url(source: &str) -> Option<String> {
+    let short = || source.split_once(':').filter(|(host, _)| host.contains('@') && !host.contains('/'));
+    source.contains("://").then(|| source.into()).or_else(|| short().map(|(host, path)| format!("ssh://{host}/{path}")))
+}
+
 fn write(path: &str, text: &str) -> Result<bool, Error> {
     let written = files::create(path.as_ref(), text)?;
     say(&format!("{} {path}\n", if written { "wrote" } else { "kept " }));
@@ -40,7 +46,14 @@ fn write(path: &str, text: &str) -> Result<bool, Error> {
 }
 
 impl Args {
-    pub fn run(self) -> Done {
+    pub fn run(mut self) -> Done {
+        // Cargo takes a path from the crate's folder, and the user gave it from this one.
+        if let Some(from) = self.from.as_mut().filter(|from| self.folder.is_some() && git_url(from).is_none()) {
+            *from = std::path::absolute(&*from)
+                .map_err(|error| Error::io("find", from.as_ref(), error))?
+                .to_string_lossy()
+                .into();
+        }
         if let Some(folder) = &self.folder {
             std::fs::create_dir_all(folder)
                 .and_then(|()| std::env::set_current_dir(folder))
@@ -84,8 +97,10 @@ impl Args {
         }
         let mut source = InlineTable::new();
         match self.from.as_deref() {
-            Some(url) if url.contains("://") => source.insert("git", url.into()),
-            Some(path) => source.insert("path", path.into()),
+            Some(from) => match git_url(from) {
+                Some(url) => source.insert("git", url.into()),
+                None => source.insert("path", from.into()),
+            },
             None => source.insert("path", BUILT_FROM.into()),
         };
         let lists_it =
@@ -101,6 +116,8 @@ impl Args {
                 .ok_or_else(|| unusable(&"`dev-dependencies` is no table"))?
                 .entry("memback")
                 .or_insert(value(source));
+        } else if self.from.is_some() {
+            note("Cargo.toml names memback already, so --from changes nothing");
         }
         let tests =
             manifest.entry("test").or_insert(Item::ArrayOfTables(ArrayOfTables::new())).as_array_of_tables_mut();

@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     /// Also write the results as one web page
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = super::common::page)]
     html: Option<PathBuf>,
     #[command(flatten)]
     settings: SettingsArgs,

@@ -31,9 +31,10 @@ impl Args {
             Verdict::Leak | Verdict::Fail => {
                 self.output.deliver(&minimal(&outcome, &settings, &probe).to_yaml()).map(|()| Exit::Fine)
             }
-            Verdict::Pass => {
-                Err(Error::Input(format!("{name} passes on {}, so there is nothing to shrink", probe.machine)))
-            }
+            Verdict::Pass => Err(Error::Input(format!(
+                "{name} neither leaks nor fails a step on {}, so there is nothing to shrink",
+                probe.machine
+            ))),
             verdict => Err(Error::NoAnswer(format!("{name} has no failure to shrink: {verdict}, {reason}"))),
         }
     }

@@ -69,7 +69,11 @@ pub fn read(bytes: Vec<u8>) -> Result<Trace, String> {
         let line = record.position().map_or(0, csv::Position::line);
         match event {
             Ok(event) => trace.events.push(event),
-            Err(_) if records.peek().is_none() && (!text.ends_with('\n') || record.len() < heading.len()) => {
+            Err(_)
+                if records.peek().is_none()
+                    && !record.as_slice().contains('\n')
+                    && (!text.ends_with('\n') || record.len() < heading.len()) =>
+            {
                 trace.notes.push(format!("the log is cut off in line {line}, which is left out"));
                 trace.frees_the_rest = true;
             }

@@ -35,6 +35,9 @@ pub fn read(input: impl BufRead, gpu: Option<usize>) -> Result<Trace, String> {
     if traces.iter().enumerate().any(|(other, entries)| other != gpu && !entries.is_empty()) {
         trace.notes.push(format!("this is GPU {gpu}; the snapshot has others, which `--gpu` selects"));
     }
+    if gpu >= traces.len().max(1) {
+        return Err(format!("the snapshot has no GPU {gpu}"));
+    }
     let entries = traces.get(gpu).copied().unwrap_or_default();
     if entries.is_empty() {
         trace.notes.push("the snapshot has no history: call `torch.cuda.memory._record_memory_history()` first".into());

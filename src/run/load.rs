@@ -95,8 +95,15 @@ impl Suite {
         let mut known: BTreeSet<String> = Kind::VARIANTS.iter().map(ToString::to_string).collect();
         known.extend(self.cases.iter().flat_map(|loaded| loaded.case.tags.clone()));
         if tags.iter().any(|tag| !known.contains(tag)) {
-            let cases = others().into_iter().chain(builtin()).filter_map(|source| parse(&source.text().ok()?).ok());
-            known.extend(cases.flat_map(|case| case.tags));
+            let texts = others().into_iter().chain(builtin()).filter_map(|source| source.text().ok());
+            for text in texts.chain(self.broken.iter().map(|broken| broken.text.clone())) {
+                // A broken file may have the only use of a tag, and must not stop the others.
+                let words = || text.split(|c: char| c.is_whitespace() || "[],\"'".contains(c)).map(str::to_lowercase);
+                known.extend(
+                    parse(&text)
+                        .map_or_else(|_| words().filter(|word| tags.contains(word)).collect(), |case| case.tags),
+                );
+            }
         }
         match tags.iter().find(|tag| !known.contains(*tag)) {
             Some(tag) => Err(Error::Input(format!("unknown tag {}: {}", quoted(tag), suggest(tag, &known)))),

@@ -112,7 +112,8 @@ impl Change {
 
 fn changes(sides: [Option<&Snapshot>; 2]) -> Vec<Change> {
     let verdict = |side: Option<&Snapshot>| side.map(|snapshot| snapshot.verdict.clone()).unwrap_or_default();
-    let whole = |sort| Change::new(sort, verdict(sides[0]), verdict(sides[1]));
+    let newly_fails = sides[1].is_some_and(|new| !new.is_acceptable()) && sides[0].is_none_or(Snapshot::is_acceptable);
+    let whole = |sort| Change { regression: newly_fails, ..Change::new(sort, verdict(sides[0]), verdict(sides[1])) };
     let (old, new) = match sides {
         // Whatever differs may come from the edit, so none of it is put down to the machine.
         [Some(old), Some(new)] if old.digest != new.digest => return vec![whole(Sort::Edited)],
@@ -130,7 +131,11 @@ fn changes(sides: [Option<&Snapshot>; 2]) -> Vec<Change> {
         if !matches!(op, DiffOp::Equal { .. }) {
             // A case that failed stops early, which its verdict has said already.
             let (before, after) = (labels[0][op.old_range()].join("; "), labels[1][op.new_range()].join("; "));
-            changes.extend((old.verdict == new.verdict).then(|| Change::new(Sort::Other, before, after)));
+            // The steps behind a long table's digest may hold more, for all that can be told.
+            let regression = labels[1][op.new_range()].iter().any(|label| label.starts_with('('));
+            changes.extend(
+                (old.verdict == new.verdict).then(|| Change { regression, ..Change::new(Sort::Other, before, after) }),
+            );
             continue;
         }
         for (before, after) in op.old_range().zip(op.new_range()) {

@@ -1,11 +1,16 @@
 //! The snapshots of one machine, as one side of a comparison.
 
-use super::{Snapshot, Stage, files_under};
+use super::{Snapshot, Stage, Store, files_under};
 use crate::error::Error;
 use crate::version::numbers;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+fn machine_of(snapshot: &Snapshot) -> String {
+    format!("{}/{}", snapshot.machine.gpu, snapshot.machine.driver)
+}
+
+#[derive(Default)]
 pub struct Side {
     /// By case and allocator. Of several versions of a library, the newest.
     pub snapshots: BTreeMap<(String, String), Snapshot>,
@@ -16,36 +21,66 @@ impl Side {
     /// way round, so a folder compared with itself shows what is pending.
     pub fn read_pair(old: &Path, new: &Path) -> Result<(Side, Side), Error> {
         let same = old.is_dir() && old.canonicalize().ok() == new.canonicalize().ok();
-        let old = Side::read(old, |stage| (stage == Stage::Accepted || !same).then_some(-(stage as i8)))?;
-        Ok((old, Side::read(new, |stage| Some(stage as i8))?))
+        // Within one folder, each version of a library is compared with itself.
+        let allocator =
+            |snapshot: &Snapshot| if same { snapshot.allocator_folder() } else { snapshot.allocator.clone() };
+        let old = Side::read(old, |stage| (stage == Stage::Accepted || !same).then_some(-(stage as i8)), allocator)?;
+        Ok((old, Side::read(new, |stage| Some(stage as i8), allocator)?))
+    }
+
+    /// For each machine with pending results: the snapshots that they had to match, and the results.
+    pub fn read_pending(store: &Store) -> Result<Vec<(Side, Side)>, Error> {
+        let mut machines = BTreeMap::<String, (Side, Side)>::new();
+        for (file, _) in files_under(&store.root)?.into_iter().filter(|(_, stage)| *stage != Stage::Accepted) {
+            let result = Snapshot::read(&file)?;
+            let key = (result.case.clone(), result.allocator_folder());
+            let (old, new) = machines.entry(machine_of(&result)).or_default();
+            let reference = store.reference(&result).map(|path| Snapshot::read(&path)).transpose()?;
+            old.snapshots.extend(reference.map(|reference| (key.clone(), reference)));
+            new.snapshots.insert(key, result);
+        }
+        Ok(machines.into_values().collect())
     }
 
     /// Of the files for one test, the one that `rank` puts highest counts.
-    fn read(path: &Path, rank: impl Fn(Stage) -> Option<i8>) -> Result<Side, Error> {
+    fn read(
+        path: &Path,
+        rank: impl Fn(Stage) -> Option<i8>,
+        allocator: impl Fn(&Snapshot) -> String,
+    ) -> Result<Side, Error> {
         let files = files_under(path)?;
         if files.is_empty() {
             return Err(Error::Input(format!("there is no snapshot in {}", path.display())));
         }
         let mut found = Vec::new();
         for (file, stage) in files {
-            found.extend(rank(stage).map(|rank| Snapshot::read(&file).map(|snapshot| (rank, snapshot))).transpose()?);
+            found.extend(
+                rank(stage).map(|rank| Snapshot::read(&file).map(|snapshot| (rank, snapshot, file))).transpose()?,
+            );
         }
-        let machines: BTreeSet<String> =
-            found.iter().map(|(_, s)| format!("{}/{}", s.machine.gpu, s.machine.driver)).collect();
+        let machines: BTreeSet<String> = found.iter().map(|(_, snapshot, _)| machine_of(snapshot)).collect();
         if machines.len() > 1 {
             let machines = Vec::from_iter(machines).join(", ");
             return Err(Error::Input(format!("{} holds several machines: choose one of {machines}", path.display())));
         }
         // An old side that has pending results of a newer library still means its accepted ones.
-        found.sort_by_cached_key(|(rank, snapshot)| (*rank, numbers(&snapshot.allocator_folder())));
-        let keyed =
-            found.into_iter().map(|(_, snapshot)| ((snapshot.case.clone(), snapshot.allocator.clone()), snapshot));
+        let order = |(rank, snapshot, _): &(i8, Snapshot, PathBuf)| {
+            (*rank, numbers(&snapshot.allocator_folder()), snapshot.case.clone(), snapshot.allocator.clone())
+        };
+        found.sort_by_cached_key(order);
+        if let Some([(_, snapshot, first), (_, _, second)]) =
+            found.windows(2).find(|pair| order(&pair[0]) == order(&pair[1]))
+        {
+            let (first, second) = (first.display(), second.display());
+            return Err(Error::Input(format!("{first} and {second} are both snapshots of {}", snapshot.case)));
+        }
+        let keyed = found.into_iter().map(|(_, snapshot, _)| ((snapshot.case.clone(), allocator(&snapshot)), snapshot));
         Ok(Side { snapshots: keyed.collect() })
     }
 
     pub fn label(&self) -> String {
-        let first = self.snapshots.values().next();
-        first.map_or_else(|| "nothing".into(), |snapshot| snapshot.machine.to_string())
+        let machines: BTreeSet<String> = self.snapshots.values().map(|snapshot| snapshot.machine.to_string()).collect();
+        if machines.is_empty() { "nothing".into() } else { Vec::from_iter(machines).join(" and ") }
     }
 
     /// Every value that the headers give for each fact about the machine and its libraries.

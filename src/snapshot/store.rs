@@ -74,7 +74,7 @@ impl Store {
 
     /// This machine's own snapshot; else, on the same GPU, the newest earlier one or the oldest later
     /// one. Snapshots that differ in only one of the driver and the library come first.
-    fn reference(&self, snapshot: &Snapshot) -> Option<PathBuf> {
+    pub(super) fn reference(&self, snapshot: &Snapshot) -> Option<PathBuf> {
         let own = self.path(snapshot, Stage::Accepted);
         if own.exists() {
             return Some(own);
@@ -119,10 +119,9 @@ impl Store {
         }
         let own = self.path(snapshot, Stage::Accepted);
         let up_to_date = checked.status == Status::Same
-            && checked
-                .reference
-                .as_ref()
-                .is_some_and(|(path, stored)| *path == own && stored.digest == snapshot.digest);
+            && checked.reference.as_ref().is_some_and(|(path, stored)| {
+                *path == own && (&stored.case, &stored.digest) == (&snapshot.case, &snapshot.digest)
+            });
         let stage = match () {
             () if !snapshot.is_acceptable() => Some(Stage::Failed),
             () if up_to_date => None,
@@ -156,7 +155,7 @@ impl Store {
     pub fn accept_pending(path: &Path) -> Result<Vec<Result<PathBuf, Error>>, Error> {
         let accept = |pending: PathBuf| {
             let snapshot = Snapshot::read(&pending)?;
-            if !snapshot.is_acceptable() {
+            if !snapshot.is_acceptable() || Stage::of(&pending) == Some(Stage::Failed) {
                 return Err(Error::Input(format!(
                     "{} records `{}`, which is never accepted",
                     pending.display(),
@@ -170,7 +169,7 @@ impl Store {
         };
         Ok(files_under(path)?
             .into_iter()
-            .filter(|(_, stage)| *stage == Stage::Pending)
+            .filter(|(_, stage)| *stage == Stage::Pending || (*stage == Stage::Failed && path.is_file()))
             .map(|(pending, _)| accept(pending))
             .collect())
     }

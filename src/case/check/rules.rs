@@ -172,7 +172,10 @@ impl<'c> Checker<'c> {
         match self.names.get(&name.text).filter(|old| old.state == State::Live) {
             Some(old) if old.step == entry.step => entry.members = made.saturating_add(old.members),
             Some(old) => {
-                let help = "free it first, choose another name, or `forget` it to model a leak";
+                let help = match old.line == name.at.line && entry.line != old.line {
+                    true => format!("line {} uses this again through an alias", entry.line),
+                    false => "free it first, choose another name, or `forget` it to model a leak".into(),
+                };
                 return refuse(name, format!("is still live, from line {}", old.line))
                     .map_err(|m: Mistake| m.help(help));
             }
