@@ -143,6 +143,10 @@ impl Case {
         named.or_else(|| self.ends.iter().find(|ends| ends.expect.only.is_empty()))
     }
 
+    pub fn is_steady(&self, allocator: &str) -> bool {
+        self.ends_for(allocator).is_some_and(|ends| ends.steady)
+    }
+
     /// How often `steps` runs. `ends: steady` says nothing about a single round.
     pub fn rounds_for(&self, steady: bool) -> u64 {
         if steady { self.rounds.unwrap_or(3).max(2) } else { self.rounds.unwrap_or(1) }

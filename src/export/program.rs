@@ -77,7 +77,7 @@ impl Program<'_> {
 
     pub fn ends(&self) -> (u64, Vec<(Meter, Option<Amount>)>) {
         let ends = self.case.ends_for(self.profile.name);
-        let steady = ends.is_some_and(|ends| ends.steady);
+        let steady = self.case.is_steady(self.profile.name);
         let named = |meter| {
             ends.and_then(|ends| ends.expect.amounts.iter().find(|(named, _)| *named == meter))
                 .map(|(_, amount)| *amount)

@@ -95,11 +95,11 @@ impl<'a> Runner<'a> {
             let reused = self.reusable(test);
             let mut outcome = Outcome { attempts: earlier.len() + 1, ..self.attempt(test, view) };
             let as_stored = || self.store.is_some_and(|store| outcome.is_stored(store, &self.probe.machine));
-            match if view == View::Device {
-                next_attempt(&earlier, &outcome.trace, &outcome.judgement, as_stored)
-            } else {
-                Next::Believe
-            } {
+            let next = match view {
+                View::Device => next_attempt(&earlier, &outcome.trace, &outcome.judgement, as_stored),
+                View::Own | View::Blind => Next::Believe,
+            };
+            match next {
                 // Only a fresh worker may raise an alarm.
                 Next::Believe if reused && outcome.judgement.observed != Verdict::Pass => self.kept = None,
                 Next::Believe if view == View::Device => return outcome,
@@ -115,9 +115,13 @@ impl<'a> Runner<'a> {
         }
     }
 
+    fn may_share(&self, test: &Test) -> bool {
+        self.shares || test.is_plain(self.probe)
+    }
+
     /// Lets go of the kept worker unless this test can use it.
     fn reusable(&mut self, test: &Test) -> bool {
-        self.kept.take_if(|turn| turn.since.elapsed() >= LONGEST_TURN || !(self.shares || test.is_plain(self.probe)));
+        self.kept = self.kept.take().filter(|turn| turn.since.elapsed() < LONGEST_TURN && self.may_share(test));
         self.kept.is_some()
     }
 
@@ -135,7 +139,7 @@ impl<'a> Runner<'a> {
         };
         let judgement = judge(&subject, &attempt.trace);
         if let Some(mut turn) = turn {
-            if ended_clean(&attempt.trace, &judgement) && (self.shares || test.is_plain(self.probe)) {
+            if ended_clean(&attempt.trace, &judgement) && self.may_share(test) {
                 self.kept = Some(turn);
             } else if judgement.broken {
                 attempt.output = turn.worker.output();

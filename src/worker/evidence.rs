@@ -14,8 +14,7 @@ fn is_memory(class: Class) -> bool {
 impl<'a> Interpreter<'a> {
     /// What was left live and is more than `ends` allows.
     fn never_freed(&self, limits: &Limits) -> Option<Culprit> {
-        let steady = self.case.ends_for(&self.job.allocator).is_some_and(|ends| ends.steady);
-        if steady {
+        if self.case.is_steady(&self.job.allocator) {
             // Whatever one round leaves, the next leaves again.
             return self.names.left(|_| true);
         }

@@ -83,7 +83,7 @@ impl Interpreter<'_> {
     /// in managed memory's batches, or in the block that `ends: steady` has taken for granted.
     pub(super) fn rule_out_a_small_leak(&mut self, limits: &Limits, rounds: u64, pace: Duration) -> Flow {
         let most = self.rounds_to_show(rounds);
-        let steady = self.case.ends_for(&self.job.allocator).is_some_and(|ends| ends.steady);
+        let steady = self.case.is_steady(&self.job.allocator);
         // With whole batches touched, the spares are as they were, and nothing can hide in them.
         let exact = |now: &Reading| {
             !steady && now.batches.is_none_or(|batches| batches.whole && now.device == now.own.or(Some(0)))

@@ -119,7 +119,7 @@ impl<'a> Interpreter<'a> {
             return Ok(self.read(true, None).map(drop)?);
         }
         let ends = self.case.ends_for(&self.job.allocator);
-        let rounds = self.case.rounds_for(ends.is_some_and(|ends| ends.steady));
+        let rounds = self.case.rounds_for(self.case.is_steady(&self.job.allocator));
         let start = Instant::now();
         // Further rounds wait for no expectation.
         let pace = |this: &Self, rounds: u64| start.elapsed().saturating_sub(this.waited).div_f64(rounds as f64);
