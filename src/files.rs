@@ -1,6 +1,6 @@
 //! Writes files whole or not at all.
 
-use crate::error::Error;
+use crate::model::Error;
 use std::fs::Permissions;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;

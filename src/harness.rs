@@ -1,8 +1,8 @@
 //! The front for `cargo nextest run` and `cargo test`: one test for each case and allocator.
 
-use crate::case::{Source, Verdict, discover};
-use crate::driver::Device;
-use crate::error::{Error, Exit};
+use crate::case::{Source, discover};
+use crate::model::{Error, Exit, Verdict};
+use crate::platform::Device;
 use crate::report::{self, text};
 use crate::run::{Probe, Runner, Selection, Settings, SettingsArgs, SnapshotArgs, Suite, Test, skipped_tags};
 use crate::snapshot::{Status, Store};

@@ -10,10 +10,8 @@ pub const MIB: i64 = 1 << 20;
 pub const GIB: i64 = 1 << 30;
 pub const TIB: i64 = 1 << 40;
 const PIB: i64 = 1 << 50;
-/// The block in which the driver hands out device memory.
-pub const BLOCK: i64 = 2 * MIB;
-/// The batch in which the kernel driver takes device memory for managed buffers.
-pub const BATCH: i64 = 128 * MIB;
+/// What the case format rounds to: a share of the card, and the size of a range or a handle.
+pub const GRANULE: i64 = 2 * MIB;
 const LARGEST: i64 = 1 << 62;
 const WHOLE_CARD: i64 = 100_000_000;
 
@@ -61,7 +59,7 @@ impl Size {
             Size::Bytes(bytes) => bytes,
             Size::Share(share) => {
                 let exact = i128::from(total) * i128::from(share) / i128::from(WHOLE_CARD);
-                exact.clamp((-LARGEST).into(), LARGEST.into()) as i64 / BLOCK * BLOCK
+                exact.clamp((-LARGEST).into(), LARGEST.into()) as i64 / GRANULE * GRANULE
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Follows the device and pinned memory of any program from outside, until after it has ended.
 
-use crate::allocator::{Backend, Op};
-use crate::driver::{Card, Cuda, Gpu, pinned_by, system_shmem};
+use crate::model::Op;
+use crate::platform::{Backend, Card, Cuda, Gpu, pinned_by, system_shmem};
 use crate::worker::shmem_kept;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use serde::Serialize;

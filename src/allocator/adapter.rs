@@ -1,8 +1,8 @@
 //! The public trait for allocators written in Rust, and the driver calls that complete one.
 
-use super::{Backend, Buffer, Description, Op, OpError, OpResult, Reply};
-use crate::case::{Cache, Kind};
-use crate::driver::Cuda;
+use super::Description;
+use crate::model::{Buffer, Cache, Kind, Op, OpError, OpResult, Reply};
+use crate::platform::{Backend, Cuda};
 
 /// What a case asks an [`Allocator`] for.
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,7 @@
 //! The allocators that memback knows, and what each can do.
 
-use crate::case::{Feature, Kind, Needs};
+use crate::case::{Feature, Needs};
+use crate::model::Kind;
 use crate::text::{quoted, slug};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

@@ -1,11 +1,10 @@
-//! Who does the allocating: the flat operations that the interpreter sends, and everything that
-//! answers them apart from the driver itself.
+//! Who does the allocating: the catalog, the adapters for libraries, and planted faults.
 
 mod adapter;
 mod catalog;
+mod fault;
+mod faulty;
 mod installed;
-mod op;
-mod pattern;
 mod python;
 mod remote;
 mod runtime;
@@ -14,9 +13,9 @@ mod serve;
 
 pub use adapter::{Adapted, Allocator, Request, Usage};
 pub use catalog::{BUILT_IN, Custom, Description, Engine, Profile};
+pub use fault::{Fault, FaultName};
+pub use faulty::Faulty;
 pub use installed::Installed;
-pub use op::{Backend, Buffer, Op, OpError, OpResult, Raw, Reply};
-pub use pattern::Pattern;
 pub use python::{SCRUBBED, modules, python_command};
 pub use remote::Remote;
 pub use runtime::Runtime;

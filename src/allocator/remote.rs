@@ -1,6 +1,8 @@
 //! An allocator in another process, driven over a pipe with one line of JSON each way.
 
-use super::{Backend, Description, Op, OpError, OpResult};
+use super::Description;
+use crate::model::{Op, OpError, OpResult};
+use crate::platform::Backend;
 use crate::system::{describe_exit, die_with_parent};
 use crate::text::{clipped, quoted};
 use serde::de::DeserializeOwned;

@@ -1,7 +1,7 @@
 //! The `runtime` allocator: libcudart 12 or 13, loaded when it is needed.
 
-use super::{Allocator, Buffer, Description, OpError, OpResult, Request};
-use crate::case::Kind;
+use super::{Allocator, Description, Request};
+use crate::model::{Buffer, Kind, OpError, OpResult};
 use crate::system::Pages;
 use libloading::Library;
 use std::collections::HashMap;

@@ -1,7 +1,7 @@
 //! The `cudarc` allocator: cudarc's safe buffers, which are freed by being dropped.
 
-use super::{Allocator, Buffer, Description, OpError, OpResult, Request};
-use crate::case::Kind;
+use super::{Allocator, Description, Request};
+use crate::model::{Buffer, Kind, OpError, OpResult};
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DriverError};
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,9 +1,10 @@
 //! The far end of the worker protocol, for allocators written in Rust.
 
 use super::remote::PROTOCOL;
-use super::{Adapted, Allocator, Backend, Op, OpError};
+use super::{Adapted, Allocator};
 use crate::case::Feature;
-use crate::driver::{Cuda, inspect_cuda};
+use crate::model::{Op, OpError};
+use crate::platform::{Backend, Cuda, inspect_cuda};
 use serde_json::json;
 use std::io::{BufRead, Write};
 use std::process::ExitCode;

@@ -1,7 +1,7 @@
 //! Finds case files, names them and reads their text.
 
-use super::{MAX_FILE, Parsed, Pos};
-use crate::error::Error;
+use super::MAX_FILE;
+use crate::model::{Error, Parsed, Pos};
 use crate::text::{decode, is_active};
 use include_dir::{Dir, include_dir};
 use std::io::Read;

@@ -1,8 +1,9 @@
 //! Typed access to YAML nodes, with errors at the right place.
 
+use super::Name;
 use super::grammar::Keys;
 use super::yaml::{Node, Value};
-use super::{Mistake, Name, Parsed, Pos};
+use crate::model::{Mistake, Parsed, Pos};
 use crate::text::{is_active, quoted, suggest};
 use crate::units::{Size, parse_duration};
 use std::str::FromStr;

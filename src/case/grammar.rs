@@ -1,6 +1,7 @@
 //! The keys of a case and of each step. The parser and the JSON Schema both read these tables.
 
-use super::{Advice, Attachment, Cache, Cause, Ending, ErrorName, Flag, Kernel, Kind, Object, Order, Side};
+use super::{Ending, Order};
+use crate::model::{Advice, Attachment, Cache, Cause, ErrorName, Flag, Kernel, Kind, Object, Side};
 use strum::VariantNames;
 
 #[derive(Clone, Copy)]

@@ -19,5 +19,4 @@ pub use model::*;
 pub use needs::{Feature, Footprint, Needs};
 pub use parse::{parse, parse_known, parse_section};
 pub use render::scalar;
-pub(crate) use step::words;
 pub use step::*;

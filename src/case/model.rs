@@ -1,10 +1,9 @@
 //! A parsed case, apart from its steps.
 
-use super::step::words;
 use super::{Expect, Name, Needs, Step, walk};
+use crate::model::Cause;
 use crate::units::Size;
 use crate::version::Range;
-use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
@@ -30,43 +29,6 @@ pub const ENV_NAMES: &[&str] = &[
     "PYTORCH_NO_CUDA_MEMORY_CACHING",
     "XLA_PYTHON_CLIENT_MEM_FRACTION",
 ];
-
-/// A place in a file, counted from 1. Line 0 is no place.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pos {
-    pub line: u32,
-    pub column: u32,
-}
-
-impl Pos {
-    pub const START: Pos = Pos { line: 1, column: 1 };
-
-    pub fn mistake(self, message: impl Into<String>) -> Mistake {
-        Mistake { at: self, message: message.into(), help: None }
-    }
-}
-
-/// Something wrong with a file.
-#[derive(Clone, Debug, Serialize)]
-pub struct Mistake {
-    #[serde(flatten)]
-    pub at: Pos,
-    pub message: String,
-    pub help: Option<String>,
-}
-
-impl Mistake {
-    pub fn help(self, help: impl Into<String>) -> Mistake {
-        Mistake { help: Some(help.into()), ..self }
-    }
-}
-
-pub type Parsed<T> = Result<T, Mistake>;
-
-words! {
-    Verdict "kebab-case" { Pass, Leak, Fail, Known, Inconclusive, Skip }
-    Cause "kebab-case" { NeverFreed, Cached, Fragmented, NotReleased, OneTime, Growing }
-}
 
 /// A way of going wrong that a control or a `known` entry waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,8 @@
 //! What a case asks of the machine and of the allocator.
 
 use super::*;
-use crate::units::{BLOCK, MIB, round_up};
+use crate::model::*;
+use crate::units::{GRANULE, MIB, round_up};
 use std::collections::BTreeSet;
 
 words! {
@@ -104,9 +105,9 @@ impl Footprint {
         let each = match class {
             Class::Object(Object::Context) => 1024 * MIB,
             Class::Object(Object::Stream) => MIB,
-            Class::Object(Object::Handle | Object::Graph) | Class::Buffer(Kind::Vmm) => round_up(size, BLOCK),
+            Class::Object(Object::Handle | Object::Graph) | Class::Buffer(Kind::Vmm) => round_up(size, GRANULE),
             Class::Object(_) => 0,
-            Class::Buffer(_) if size > MIB => round_up(size, BLOCK),
+            Class::Buffer(_) if size > MIB => round_up(size, GRANULE),
             Class::Buffer(Kind::Managed | Kind::Registered) => round_up(size, 4096),
             Class::Buffer(_) => round_up(size, 512),
         };

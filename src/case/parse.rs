@@ -3,7 +3,8 @@
 use super::fields::Fields;
 use super::parse_step::{StepParser, expectation};
 use super::yaml::{self, Node, Value};
-use super::{Case, ENV_NAMES, Ends, Expect, Known, Needs, Parsed, Requires, Wrong, check, grammar};
+use super::{Case, ENV_NAMES, Ends, Expect, Known, Needs, Requires, Wrong, check, grammar};
+use crate::model::Parsed;
 use crate::text::{is_active, quoted, suggest};
 use std::collections::BTreeMap;
 

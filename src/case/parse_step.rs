@@ -4,8 +4,9 @@ use super::fields::Fields;
 use super::grammar::{STEPS, StepSpec};
 use super::yaml::{self, Node, Value};
 use super::*;
+use crate::model::*;
 use crate::text::{quoted, suggest};
-use crate::units::{Amount, BLOCK, Size};
+use crate::units::{Amount, GRANULE, Size};
 use std::time::Duration;
 use strum::VariantArray;
 
@@ -191,7 +192,7 @@ fn create(fields: &Fields) -> Parsed<Create> {
     needed.iter().try_for_each(|keys| fields.exactly_one(keys).map(drop))?;
     let size = |node: &Node| match node.size()? {
         Size::Bytes(0) | Size::Share(0) => Err(node.unexpected("a size above 0")),
-        Size::Bytes(bytes) if kind != Graph && bytes % BLOCK != 0 => Err(node.unexpected("a multiple of 2 MiB")),
+        Size::Bytes(bytes) if kind != Graph && bytes % GRANULE != 0 => Err(node.unexpected("a multiple of 2 MiB")),
         size => Ok(size),
     };
     Ok(Create {

@@ -1,6 +1,7 @@
 //! Writes cases as YAML, in one spelling, and names steps in tables.
 
 use super::*;
+use crate::model::*;
 use crate::text::is_active;
 use crate::units::{Size, duration};
 use sha2::{Digest, Sha256};

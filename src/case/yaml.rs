@@ -3,7 +3,8 @@
 //! serde_yaml reports no places for values, but it lends most strings straight from the input, so
 //! their addresses give their offsets. Any other node is the next token after the last one placed.
 
-use super::{MAX_DEPTH, MAX_STEPS, Mistake, Parsed, Pos};
+use super::{MAX_DEPTH, MAX_STEPS};
+use crate::model::{Mistake, Parsed, Pos};
 use crate::text::quoted;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use std::borrow::Cow;

@@ -1,7 +1,7 @@
 //! `memback accept`.
 
 use super::common::{Done, Format, say, tell};
-use crate::error::Exit;
+use crate::model::Exit;
 use crate::report::{self, json};
 use crate::run::SnapshotArgs;
 use crate::snapshot::Store;

@@ -1,7 +1,7 @@
 //! `memback check`.
 
 use super::common::{CaseArgs, Done, Format, Workers, say};
-use crate::error::{Error, Exit};
+use crate::model::{Error, Exit};
 use crate::report::json;
 use crate::text::counted;
 

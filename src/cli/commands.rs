@@ -2,7 +2,7 @@
 
 use super::common::{Done, require_tags, say, tell};
 use super::*;
-use crate::error::Exit;
+use crate::model::Exit;
 use crate::run::skipped_tags;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;

@@ -1,7 +1,7 @@
 //! What the commands share: output, progress, and finding cases.
 
-use crate::case::{Kind, discover};
-use crate::error::{Error, Exit};
+use crate::case::discover;
+use crate::model::{Error, Exit, Kind};
 use crate::report;
 use crate::run::{Loaded, Selection, Settings, SettingsArgs, Suite};
 use crate::snapshot::Stage;

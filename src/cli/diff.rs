@@ -1,7 +1,7 @@
 //! `memback diff`.
 
 use super::common::{Done, say};
-use crate::error::Exit;
+use crate::model::Exit;
 use crate::report;
 use crate::snapshot::{Diff, Side, Store};
 use std::path::PathBuf;

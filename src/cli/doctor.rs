@@ -2,9 +2,8 @@
 
 use super::common::{Done, Format, say};
 use crate::allocator::BUILT_IN;
-use crate::case::Verdict;
-use crate::driver::{Card, Gpu, Host};
-use crate::error::{Error, Exit};
+use crate::model::{Error, Exit, Verdict};
+use crate::platform::{Card, Gpu, Host};
 use crate::report::json;
 use crate::run::{Loaded, Outcome, Probe, Runner, Settings, SettingsArgs, Test};
 use crate::text::{columns, inert};

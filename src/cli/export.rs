@@ -1,7 +1,7 @@
 //! `memback export`.
 
 use super::common::{Done, OneCase, Output, Workers};
-use crate::error::{Error, Exit};
+use crate::model::{Error, Exit};
 use crate::run::Test;
 
 /// Write a case as a standalone program that prints the same readings: CUDA C, or Python for a framework
@@ -32,6 +32,6 @@ impl Args {
             let language = if in_c { "CUDA C" } else { "Python" };
             return Err(Error::Input(format!("a program for {allocator} is in {language}: change -o or --allocator")));
         }
-        self.output.deliver(&crate::export::export(&loaded.name, &loaded.case, &allocator)?).map(|()| Exit::Fine)
+        self.output.deliver(&crate::tools::export::export(&loaded.name, &loaded.case, &allocator)?).map(|()| Exit::Fine)
     }
 }

@@ -3,12 +3,12 @@
 use super::common::{Done, Output, note, one_allocator, progress, say, tell};
 use super::shrink::minimal;
 use crate::allocator::Profile;
-use crate::case::{Case, Kind, Verdict};
-use crate::error::{Error, Exit};
+use crate::case::Case;
+use crate::model::{Error, Exit, Kind, Verdict};
 use crate::report::text;
 use crate::run::{Loaded, Outcome, Probe, Runner, Settings, SettingsArgs, Test};
-use crate::search::Generator;
 use crate::text::counted;
+use crate::tools::search::Generator;
 use crate::units::{GIB, Size};
 
 /// Run random valid sequences, and shrink the first that fails to a minimal case

@@ -1,7 +1,7 @@
 //! `memback import`.
 
 use super::common::{Done, Output, Workers, note, one_allocator, progress};
-use crate::error::Exit;
+use crate::model::Exit;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ impl Args {
         let allocator = self.allocator.map(|name| one_allocator(Some(name), &settings)).transpose()?;
         let bar = progress(None).with_message("importing");
         bar.enable_steady_tick(Duration::from_millis(100));
-        let (case, notes) = crate::import::import(&self.file, allocator.as_deref(), self.gpu)?;
+        let (case, notes) = crate::tools::import::import(&self.file, allocator.as_deref(), self.gpu)?;
         let comments: String = notes.iter().map(|note| format!("# note: {note}\n")).collect();
         let text = comments + &case.to_yaml();
         drop(bar);

@@ -1,9 +1,9 @@
 //! `memback init`.
 
 use super::common::{Done, note, say};
-use crate::case::{Kind, schema::schema};
-use crate::error::{Error, Exit};
+use crate::case::schema::schema;
 use crate::files;
+use crate::model::{Error, Exit, Kind};
 use std::path::{Path, PathBuf};
 use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table, table, value};
 

@@ -1,7 +1,7 @@
 //! `memback list`.
 
 use super::common::{CaseArgs, Done, Format, Workers, say};
-use crate::error::Exit;
+use crate::model::Exit;
 use crate::report::json;
 use crate::run::Test;
 use crate::text::{columns, inert};

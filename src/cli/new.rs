@@ -2,8 +2,8 @@
 
 use super::common::{Done, Workers, kind, one_allocator, say};
 use crate::allocator::Profile;
-use crate::case::{Kind, scalar};
-use crate::error::{Error, Exit};
+use crate::case::scalar;
+use crate::model::{Error, Exit, Kind};
 use crate::text::{inert, is_active, quoted};
 use std::path::{Component, Path, PathBuf};
 

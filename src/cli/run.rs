@@ -1,8 +1,7 @@
 //! `memback run`.
 
 use super::common::{CaseArgs, Done, Format, note, progress, say};
-use crate::case::Verdict;
-use crate::error::{Error, Exit};
+use crate::model::{Error, Exit, Verdict};
 use crate::report::{html, json, text};
 use crate::run::{Outcome, Probe, Settings, SettingsArgs, SnapshotArgs, Tally, run_all};
 use crate::snapshot::Status;

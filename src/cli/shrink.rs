@@ -1,8 +1,8 @@
 //! `memback shrink`.
 
 use super::common::{Done, OneCase, Output, note, progress};
-use crate::case::{Case, Verdict};
-use crate::error::{Error, Exit};
+use crate::case::Case;
+use crate::model::{Error, Exit, Verdict};
 use crate::run::{Outcome, Probe, Runner, Settings, SettingsArgs, Test};
 use crate::text::counted;
 
@@ -51,8 +51,13 @@ pub fn minimal(outcome: &Outcome, settings: &Settings, probe: &Probe) -> Case {
             counted(bar.position() as usize, "run")
         ));
     };
-    let case =
-        crate::search::shrink(outcome, probe.gpu().total, settings, &mut Runner::new(settings, probe, None), &report);
+    let case = crate::tools::search::shrink(
+        outcome,
+        probe.gpu().total,
+        settings,
+        &mut Runner::new(settings, probe, None),
+        &report,
+    );
     bar.finish_and_clear();
     let (before, after) = (outcome.test.loaded.case.walk().count(), counted(case.walk().count(), "step"));
     note(&format!(

@@ -1,9 +1,8 @@
 //! `memback watch`.
 
 use super::common::{Done, Format, say};
-use crate::case::{Meter, Verdict};
-use crate::driver::Device;
-use crate::error::{Error, Exit};
+use crate::model::{Error, Exit, Meter, Verdict};
+use crate::platform::Device;
 use crate::report::html::{Series, timeline};
 use crate::report::{json, text::painted};
 use crate::run::{Probe, Settings, SettingsArgs};

@@ -1,7 +1,7 @@
 //! Names the cause of a leak from the evidence, and says what to do about it.
 
 use super::{Culprit, Leak, Problem, Trace};
-use crate::case::{Cause, Class};
+use crate::model::{Cause, Class};
 use crate::text::quoted;
 use crate::units::bytes;
 

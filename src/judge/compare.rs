@@ -1,9 +1,9 @@
 //! Holds a reading against an `expect` or against `ends`. There is no tolerance but the one for
 //! managed memory's batches.
 
-use super::Reading;
-use crate::case::{Ends, Meter};
-use crate::units::{Amount, BATCH};
+use crate::case::Ends;
+use crate::model::{Meter, Reading};
+use crate::units::Amount;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Comparison {
@@ -29,8 +29,9 @@ pub fn compare(meter: Meter, amount: Amount, now: &Reading, since: Option<&Readi
     if (low..=high).contains(&actual) {
         return Comparison::Held;
     }
-    if let Some(batches) =
-        now.batches.filter(|_| meter == Meter::Device && (low - BATCH + 1..high + BATCH).contains(&actual))
+    if let Some(batches) = now
+        .batches
+        .filter(|batches| meter == Meter::Device && (low - batches.size + 1..high + batches.size).contains(&actual))
     {
         // The per-process figure is everything but managed memory, so the rest is what batches can explain.
         let earlier = since.and_then(|since| since.batches).map_or(0, |batches| batches.touched);
@@ -104,7 +105,7 @@ impl Limits {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::judge::Batches;
+    use crate::model::Batches;
     use crate::units::MIB;
     use rstest::rstest;
 
@@ -120,7 +121,8 @@ mod tests {
         #[case] touched: Option<i64>,
         #[case] expected: Comparison,
     ) {
-        let batches = touched.map(|touched| Batches { touched: touched * MIB, whole: false, other: 0 });
+        let batches =
+            touched.map(|touched| Batches { size: 128 * MIB, touched: touched * MIB, whole: false, other: 0 });
         let now = Reading { device: Some(device * MIB), own: Some(own * MIB), batches, ..Reading::default() };
         assert_eq!(compare(Meter::Device, Amount::ZERO, &now, None, 0), expected);
         assert_eq!(compare(Meter::Host, Amount::ZERO, &now, None, 0), Comparison::Unchecked);

@@ -3,12 +3,10 @@
 mod cause;
 mod compare;
 mod noise;
-mod reading;
 mod trace;
 mod verdict;
 
 pub use compare::{Comparison, Limits, compare};
 pub use noise::{Next, Noise, Sight, View, ended_clean, next_attempt, trusted};
-pub use reading::{Batches, Reading, Row, Span};
 pub use trace::{Culprit, Evidence, Problem, Stop, Trace};
 pub use verdict::{Judgement, Leak, Subject, judge};

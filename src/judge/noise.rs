@@ -1,7 +1,7 @@
 //! Decides whether an attempt can be believed, given that `device` also counts other processes.
 
 use super::{Judgement, Trace};
-use crate::case::{Meter, Verdict};
+use crate::model::{Meter, Verdict};
 use serde::{Deserialize, Serialize};
 
 /// The figure that stands for the `device` meter in an attempt.

@@ -1,7 +1,7 @@
 //! Everything that one attempt at a case observed.
 
-use super::{Noise, Reading, Row};
-use crate::case::{Class, Meter, Mistake, Pos};
+use super::Noise;
+use crate::model::{Class, Meter, Mistake, Pos, Reading, Row};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 

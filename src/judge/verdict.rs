@@ -1,8 +1,8 @@
 //! Decides the verdict: first what happened, then what `should` and `known` make of it.
 
 use super::{Culprit, Problem, Stop, Trace, cause};
-use crate::case::{Case, Cause, Known, Pos, Verdict, Wrong};
-use crate::driver::Machine;
+use crate::case::{Case, Known, Wrong};
+use crate::model::{Cause, Machine, Pos, Verdict};
 use crate::text::slug;
 use crate::version::Range;
 

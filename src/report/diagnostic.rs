@@ -1,8 +1,8 @@
 //! A problem at a place in a file, shown the way a compiler would. All output here is styled; the
 //! streams that print it drop the styles unless they are terminals.
 
-use crate::error::Error;
 use crate::judge::Problem;
+use crate::model::Error;
 use crate::text::{inert, inert_lines};
 use annotate_snippets::{Level, Renderer, Snippet};
 use std::path::Path;

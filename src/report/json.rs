@@ -1,9 +1,8 @@
 //! The results of a run as one JSON object. Sizes are in bytes, and null is unmeasured.
 
-use crate::case::Meter;
-use crate::driver::{Fault, Machine};
-use crate::judge::{Row, Span};
-use crate::run::{Broken, Outcome, Tally};
+use crate::allocator::Fault;
+use crate::model::{Broken, Machine, Meter, Row, Span};
+use crate::run::{Outcome, Tally};
 use serde::Serialize;
 use serde_json::{Value, json};
 use strum::VariantArray;

@@ -1,6 +1,6 @@
 //! Bytes held over steps or over time, as inline SVG.
 
-use crate::case::Meter;
+use crate::model::Meter;
 use crate::snapshot::Table;
 use crate::units::bytes;
 use maud::{Markup, html};

@@ -1,8 +1,7 @@
 //! The results of a run, for a terminal.
 
 use super::diagnostic::diagnostic;
-use crate::case::Verdict;
-use crate::driver::Machine;
+use crate::model::{Machine, Verdict};
 use crate::run::{Outcome, Tally};
 use crate::snapshot::{Status, Table};
 use crate::text::{columns, counted, inert, inert_lines};
@@ -27,7 +26,7 @@ fn indented(text: &str) -> String {
     text.lines().map(|line| format!("  {line}\n")).collect()
 }
 
-pub fn first_line(tests: usize, machine: &Machine, faults: &[crate::driver::Fault]) -> String {
+pub fn first_line(tests: usize, machine: &Machine, faults: &[crate::allocator::Fault]) -> String {
     let planted: String = faults.iter().map(|fault| format!(", with the planted fault `{}`", fault.text)).collect();
     format!("{}\n", inert(&format!("running {} on {machine}{planted}", counted(tests, "test"))))
 }

@@ -1,8 +1,8 @@
 //! Loads cases, keeping a broken file from affecting any other.
 
 use super::Settings;
-use crate::case::{Action, Case, Kind, Mistake, Pos, Source, builtin, parse};
-use crate::error::Error;
+use crate::case::{Action, Case, Source, builtin, parse};
+use crate::model::{Broken, Error, Kind, Mistake, Pos};
 use crate::text::{quoted, suggest};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -14,14 +14,6 @@ pub struct Loaded {
     pub path: PathBuf,
     pub text: String,
     pub case: Case,
-}
-
-#[derive(Clone, Debug)]
-pub struct Broken {
-    pub name: String,
-    pub path: PathBuf,
-    pub text: String,
-    pub mistake: Mistake,
 }
 
 impl Loaded {

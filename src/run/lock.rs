@@ -4,7 +4,7 @@
 //! which keeps the GPU theirs if the supervisor is killed. Whoever holds `<uuid>.queue` is next, so a
 //! long run cannot starve a short one. The kernel releases all three, so none can be left stuck.
 
-use crate::driver::Gpu;
+use crate::platform::Gpu;
 use crate::text::{clipped, slug};
 use crate::units::duration;
 use std::fs::{File, OpenOptions, Permissions, TryLockError};

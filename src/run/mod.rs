@@ -10,7 +10,7 @@ mod runner;
 mod settings;
 
 pub use lanes::run_all;
-pub use load::{Broken, Loaded, Suite};
+pub use load::{Loaded, Suite};
 pub use outcome::{Outcome, Tally};
 pub use plan::{Selection, Test};
 pub use probe::Probe;

@@ -2,10 +2,8 @@
 
 use super::Test;
 use super::runner::Attempt;
-use crate::case::Verdict;
-use crate::driver::Machine;
-use crate::error::Exit;
 use crate::judge::{Judgement, Trace, View};
+use crate::model::{Exit, Machine, Verdict};
 use crate::snapshot::{Checked, Snapshot, Status, Store, Table};
 use crate::worker::Abilities;
 use std::collections::BTreeMap;

@@ -2,8 +2,8 @@
 
 use super::{Loaded, Probe, Settings};
 use crate::allocator::{Engine, Profile};
-use crate::case::{Action, Feature, Kind, Side, footprint};
-use crate::error::Error;
+use crate::case::{Action, Feature, footprint};
+use crate::model::{Error, Kind, Side};
 use crate::text::{counted, quoted, suggest};
 use crate::units::{GIB, bytes};
 use crate::worker::{Job, static_refusal};

@@ -4,9 +4,9 @@
 use super::Settings;
 use crate::allocator::Description;
 use crate::case::DEFAULT_TIMEOUT;
-use crate::driver::{Device, Gpu, Host, Machine};
-use crate::error::Error;
 use crate::judge::Stop;
+use crate::model::{Error, Machine};
+use crate::platform::{Device, Gpu, Host};
 use crate::worker::{Job, Message, Order, Worker};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, PoisonError};

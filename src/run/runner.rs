@@ -2,8 +2,9 @@
 
 use super::lock::{DEFAULT_FOLDER, Lock};
 use super::{Outcome, Probe, Settings, Test};
-use crate::case::{DEFAULT_TIMEOUT, Pos, Verdict};
+use crate::case::DEFAULT_TIMEOUT;
 use crate::judge::{Judgement, Next, Problem, Stop, Subject, Trace, View, ended_clean, judge, next_attempt, trusted};
+use crate::model::{Pos, Verdict};
 use crate::snapshot::Store;
 use crate::worker::{Abilities, Failure, Go, Message, Order, Worker};
 use std::collections::HashMap;

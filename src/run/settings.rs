@@ -1,11 +1,10 @@
 //! The options that the command line and the nextest harness share. Each has an environment variable,
 //! which is how the harness gets it.
 
-use super::Broken;
-use crate::allocator::{BUILT_IN, Custom, Installed};
+use crate::allocator::{BUILT_IN, Custom, Fault, Installed};
 use crate::case::{Known, parse_known, read_limited};
-use crate::driver::{Device, Fault};
-use crate::error::Error;
+use crate::model::{Broken, Error};
+use crate::platform::Device;
 use crate::snapshot::Store;
 use crate::units::parse_duration;
 use crate::worker::Policy;

@@ -1,7 +1,7 @@
 //! What differs between two sets of snapshots, worst first.
 
 use super::{Cell, Side, Snapshot};
-use crate::case::{Meter, words};
+use crate::model::{Meter, words};
 use serde::Serialize;
 use similar::{Algorithm, DiffOp, capture_diff_slices};
 use std::cmp::Reverse;

@@ -1,9 +1,8 @@
 //! One snapshot as a file, in insta's format.
 
 use super::Table;
-use crate::case::{Verdict, parse_section, read_limited, scalar};
-use crate::driver::Machine;
-use crate::error::Error;
+use crate::case::{parse_section, read_limited, scalar};
+use crate::model::{Error, Machine, Verdict};
 use crate::version::numbers;
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;

@@ -1,7 +1,7 @@
 //! The snapshots of one machine, as one side of a comparison.
 
 use super::{Snapshot, Stage, Store, files_under};
-use crate::error::Error;
+use crate::model::Error;
 use crate::version::numbers;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -1,9 +1,8 @@
 //! The snapshots folder: which snapshot a result must match, and what is written when.
 
 use super::{Snapshot, Stage, files_under};
-use crate::case::words;
-use crate::error::Error;
 use crate::files;
+use crate::model::{Error, words};
 use crate::version::numbers;
 use std::path::{Path, PathBuf};
 

@@ -1,7 +1,6 @@
 //! The table of steps and bytes that snapshots, failure reports and plots all show.
 
-use crate::case::Meter;
-use crate::judge::{Row, Span};
+use crate::model::{Meter, Row, Span};
 use crate::text::columns;
 use sha2::{Digest, Sha256};
 use std::fmt;

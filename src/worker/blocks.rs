@@ -3,8 +3,8 @@
 use super::interpreter::{Flow, Interpreter};
 use super::names::Place;
 use super::recorder::Phase;
-use crate::allocator::{Op, OpError, OpResult, Raw};
 use crate::case::{Block, Step};
+use crate::model::{Op, OpError, OpResult, Raw};
 
 impl<'a> Interpreter<'a> {
     pub(super) fn block(&mut self, step: &'a Step, block: &'a Block, steps: &'a [Step]) -> Flow {

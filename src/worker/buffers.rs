@@ -2,11 +2,12 @@
 
 use super::interpreter::{Flow, Halt, Interpreter};
 use super::names::{Group, Member, Origin};
-use crate::allocator::{Buffer, Op, OpError, OpResult, Pattern, Reply};
 use crate::case::*;
 use crate::judge::{Problem, Stop};
+use crate::model::*;
+use crate::platform::BLOCK;
 use crate::text::quoted;
-use crate::units::{BLOCK, MIB, round_up};
+use crate::units::{MIB, round_up};
 
 /// A group's allocations are checked against a fresh reading at least this often.
 const BETWEEN_READINGS: i64 = 64 * MIB;

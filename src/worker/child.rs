@@ -6,10 +6,10 @@ use super::messages::{Go, Holdings, Job, Message, Order, Part, Shared};
 use super::recorder::Phase;
 use super::safety::Inherited;
 use super::session::optional;
-use crate::allocator::{OpError, Raw};
-use crate::case::{Action, Class, Ending, Footprint, Object, Pos, Step, walk};
-use crate::driver::system_shmem;
+use crate::case::{Action, Ending, Footprint, Step, walk};
 use crate::judge::{Problem, Stop, Trace};
+use crate::model::{Class, Object, OpError, Pos, Raw};
+use crate::platform::system_shmem;
 use crate::units::MIB;
 use std::collections::BTreeMap;
 

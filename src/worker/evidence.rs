@@ -1,10 +1,10 @@
 //! Decides whether memory is back, and if it is not, runs the experiments that find the cause.
 
 use super::interpreter::{Flow, Interpreter, missed};
-use crate::allocator::OpResult;
-use crate::case::Object::{Graph, Module, Pool, Stream};
-use crate::case::{Class, Feature, Kind, Meter};
-use crate::judge::{Comparison, Culprit, Evidence, Limits, Reading};
+use crate::case::Feature;
+use crate::judge::{Comparison, Culprit, Evidence, Limits};
+use crate::model::Object::{Graph, Module, Pool, Stream};
+use crate::model::{Class, Kind, Meter, OpResult, Reading};
 use std::time::Duration;
 
 fn is_memory(class: Class) -> bool {

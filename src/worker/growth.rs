@@ -3,10 +3,9 @@
 //! The meters move in blocks and batches, so a small loss shows only after enough rounds to fill one.
 
 use super::interpreter::{Flow, Halt, Interpreter};
-use crate::allocator::OpError;
-use crate::case::Kind;
-use crate::judge::{Culprit, Limits, Reading, Stop};
-use crate::units::{BATCH, BLOCK};
+use crate::judge::{Culprit, Limits, Stop};
+use crate::model::{Kind, OpError, Reading};
+use crate::platform::{BATCH, BLOCK};
 use std::time::{Duration, Instant};
 
 const FEWEST_ROUNDS: u64 = 3;

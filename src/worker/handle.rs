@@ -3,9 +3,8 @@
 use super::entry::WORKER_VARIABLE;
 use super::messages::{Message, Order, send};
 use crate::allocator::SCRUBBED;
-use crate::case::Pos;
-use crate::driver::{Device, Host};
-use crate::judge::Row;
+use crate::model::{Pos, Row};
+use crate::platform::{Device, Host};
 use crate::system::{describe_exit, die_with_parent};
 use crate::units::duration;
 use nix::sys::memfd::{MFdFlags, memfd_create};

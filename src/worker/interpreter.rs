@@ -7,11 +7,11 @@ use super::recorder::{Phase, Progress, Recorder, key};
 use super::safety::Inherited;
 use super::session::Session;
 use super::suspects::Suspects;
-use crate::allocator::{Op, OpError, OpResult, Raw, Reply};
 use crate::case::*;
-use crate::driver::Gpu;
-use crate::judge::{Batches, Comparison, Problem, Reading, Row, Stop, View, compare};
-use crate::units::{Amount, BATCH, bytes};
+use crate::judge::{Comparison, Problem, Stop, View, compare};
+use crate::model::*;
+use crate::platform::{BATCH, Gpu};
+use crate::units::{Amount, bytes};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -165,6 +165,7 @@ impl<'a> Interpreter<'a> {
             reserved: since(sample.reserved, self.baseline.reserved),
             own,
             batches: self.managed_touched.map(|(touched, sure)| Batches {
+                size: BATCH,
                 touched,
                 whole: sure && touched % BATCH == 0,
                 other: self.names.large + pooled.unwrap_or(0),

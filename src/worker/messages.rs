@@ -1,9 +1,10 @@
 //! What a worker and its parent say to each other, one line of JSON at a time.
 
 use super::Abilities;
-use crate::allocator::{Custom, Description, Pattern};
-use crate::driver::{Fault, Gpu, Host};
+use crate::allocator::{Custom, Description, Fault};
 use crate::judge::{Stop, Trace, View};
+use crate::model::Pattern;
+use crate::platform::{Gpu, Host};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::io::Write;

@@ -1,9 +1,8 @@
 //! Calibrates the meters and reads them, as absolute figures.
 
 use super::session::Session;
-use crate::allocator::{Op, OpError, OpResult};
-use crate::case::Kind;
-use crate::driver::{Card, HostMeter, OwnMeter};
+use crate::model::{Kind, Op, OpError, OpResult};
+use crate::platform::{Card, HostMeter, OwnMeter};
 use crate::units::MIB;
 
 /// Odd sizes, so that a neighbour is unlikely to make the same moves.

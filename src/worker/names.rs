@@ -1,8 +1,8 @@
 //! What the names of a running case stand for.
 
-use crate::allocator::{Buffer, Pattern};
-use crate::case::{Class, Footprint, Free, Kind, Order, Pos};
+use crate::case::{Footprint, Free, Order};
 use crate::judge::Culprit;
+use crate::model::{Buffer, Class, Kind, Pattern, Pos};
 use crate::units::MIB;
 use std::collections::HashMap;
 

@@ -4,8 +4,8 @@
 use super::buffers::address;
 use super::interpreter::{Flow, Interpreter};
 use super::names::{Group, Origin, Place};
-use crate::allocator::{Buffer, Op, OpError, OpResult, Raw};
 use crate::case::*;
+use crate::model::*;
 use crate::units::KIB;
 
 /// The local memory of the `local` kernel, for each thread that the GPU can hold.

@@ -1,8 +1,8 @@
 //! Keeps one row for each step, however often it runs, and leaves a trail in case the worker dies.
 
 use super::messages::send;
-use crate::case::Pos;
-use crate::judge::{Reading, Row, Trace};
+use crate::judge::Trace;
+use crate::model::{Pos, Reading, Row};
 use crate::system::SharedWord;
 use std::collections::HashMap;
 use std::fs::File;

@@ -4,10 +4,11 @@ use super::buffers::address;
 use super::interpreter::{Flow, Halt, Interpreter, missed, stop_for};
 use super::recorder::END;
 use super::session::optional;
-use crate::allocator::{Buffer, Op};
 use crate::case::*;
-use crate::judge::{Comparison, Limits, Problem, Row, Sight, Stop, Trace};
-use crate::units::{BATCH, BLOCK, GIB, bytes};
+use crate::judge::{Comparison, Limits, Problem, Sight, Stop, Trace};
+use crate::model::*;
+use crate::platform::{BATCH, BLOCK};
+use crate::units::{GIB, bytes};
 use std::time::Instant;
 
 impl<'a> Interpreter<'a> {

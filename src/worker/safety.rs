@@ -1,9 +1,10 @@
 //! The limits that keep a case from filling a card or a host that others share.
 
 use super::interpreter::{Halt, Interpreter};
-use crate::case::{Feature, Footprint, Kind};
-use crate::driver::available_host_memory;
-use crate::units::{BATCH, GIB, MIB, TIB, bytes, round_up};
+use crate::case::{Feature, Footprint};
+use crate::model::Kind;
+use crate::platform::{BATCH, available_host_memory};
+use crate::units::{GIB, MIB, TIB, bytes, round_up};
 use serde::{Deserialize, Serialize};
 
 /// A process on x86-64 or AArch64 cannot map this much, so such a request fails at once.

@@ -4,9 +4,9 @@
 
 use super::names::{Member, Origin, culprit};
 use super::session::Session;
-use crate::allocator::{Buffer, OpResult};
 use crate::case::Footprint;
 use crate::judge::Culprit;
+use crate::model::{Buffer, OpResult};
 use std::collections::HashMap;
 
 #[derive(Default)]

@@ -3,6 +3,7 @@
 use super::names::{Names, Place};
 use super::order::Ordering;
 use crate::case::*;
+use crate::model::*;
 use crate::units::GIB;
 use std::collections::HashSet;
 

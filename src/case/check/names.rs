@@ -1,6 +1,7 @@
 //! What each name stands for at one point of a case.
 
-use crate::case::{Class, Footprint, MAX_LIVE, Name, Parsed, Pos};
+use crate::case::{Footprint, MAX_LIVE, Name};
+use crate::model::{Class, Parsed, Pos};
 use crate::text::{quoted, suggest};
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};

@@ -3,6 +3,7 @@
 use super::flow::Checker;
 use super::names::{Entry, Place, State};
 use crate::case::*;
+use crate::model::*;
 use crate::text::{quoted, suggest};
 
 const UNDEFINED: &str = "NVIDIA leaves this undefined, so no result would mean anything";

@@ -1,0 +1,45 @@
+//! Places in a file, and what can be wrong there.
+
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+/// A place in a file, counted from 1. Line 0 is no place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pos {
+    pub line: u32,
+    pub column: u32,
+}
+
+impl Pos {
+    pub const START: Pos = Pos { line: 1, column: 1 };
+
+    pub fn mistake(self, message: impl Into<String>) -> Mistake {
+        Mistake { at: self, message: message.into(), help: None }
+    }
+}
+
+/// Something wrong with a file.
+#[derive(Clone, Debug, Serialize)]
+pub struct Mistake {
+    #[serde(flatten)]
+    pub at: Pos,
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl Mistake {
+    pub fn help(self, help: impl Into<String>) -> Mistake {
+        Mistake { help: Some(help.into()), ..self }
+    }
+}
+
+pub type Parsed<T> = Result<T, Mistake>;
+
+/// A file with a mistake in it, and the text that the mistake points into.
+#[derive(Clone, Debug)]
+pub struct Broken {
+    pub name: String,
+    pub path: PathBuf,
+    pub text: String,
+    pub mistake: Mistake,
+}

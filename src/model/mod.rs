@@ -1,0 +1,18 @@
+//! The words and plain data that every layer shares. Nothing here does any work.
+
+mod error;
+mod machine;
+mod mistake;
+mod op;
+mod pattern;
+mod reading;
+mod words;
+
+pub use error::{Error, Exit};
+pub use machine::Machine;
+pub use mistake::{Broken, Mistake, Parsed, Pos};
+pub use op::{Buffer, Op, OpError, OpResult, Raw, Reply};
+pub use pattern::Pattern;
+pub use reading::{Batches, Reading, Row, Span};
+pub(crate) use words::words;
+pub use words::*;

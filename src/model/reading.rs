@@ -1,0 +1,150 @@
+//! What the meters say after a step, and the summary of all the times that one step ran.
+
+use super::Meter;
+use crate::units::bytes;
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+/// Managed memory has been on the device, so `device` moves in batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Batches {
+    /// The size of one batch.
+    pub size: i64,
+    /// Every byte that was put there since the baseline.
+    pub touched: i64,
+    /// Whether that is a whole number of batches, so that the figure is the same on every run.
+    pub whole: bool,
+    /// The least that other kinds hold, for when there is no per-process figure to say.
+    pub other: i64,
+}
+
+/// Bytes held against the baseline. `None` is unmeasured.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reading {
+    pub device: Option<i64>,
+    pub host: Option<i64>,
+    pub used: Option<i64>,
+    pub reserved: Option<i64>,
+    /// The per-process figure, which omits managed memory.
+    pub own: Option<i64>,
+    pub batches: Option<Batches>,
+}
+
+impl Reading {
+    pub fn get(&self, meter: Meter) -> Option<i64> {
+        match meter {
+            Meter::Device => self.device,
+            Meter::Host => self.host,
+            Meter::Used => self.used,
+            Meter::Reserved => self.reserved,
+        }
+    }
+
+    /// Device and host memory together.
+    pub fn held(&self) -> i64 {
+        self.device.unwrap_or(0) + self.host.unwrap_or(0)
+    }
+}
+
+/// One meter at one step, over all its passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "[i64; 4]", into = "[i64; 4]")]
+pub struct Span {
+    pub first: i64,
+    pub last: i64,
+    pub min: i64,
+    pub max: i64,
+}
+
+impl From<[i64; 4]> for Span {
+    fn from([first, last, min, max]: [i64; 4]) -> Span {
+        Span { first, last, min, max }
+    }
+}
+
+impl From<Span> for [i64; 4] {
+    fn from(span: Span) -> Self {
+        [span.first, span.last, span.min, span.max]
+    }
+}
+
+impl Span {
+    fn then(self, later: Span) -> Span {
+        Span { first: self.first, last: later.last, min: self.min.min(later.min), max: self.max.max(later.max) }
+    }
+
+    /// Reads what `Display` writes.
+    pub fn parse(text: &str) -> Option<Span> {
+        let size = |text: &str| text.parse().ok().map(crate::units::Size::nominal);
+        let (ends, range) = text.split_once(" (").map_or((text, None), |(ends, range)| (ends, Some(range)));
+        let (first, last) = ends.split_once(" .. ").unwrap_or((ends, ends));
+        let (first, last) = (size(first)?, size(last)?);
+        let Some(range) = range else { return Some([first, last, first.min(last), first.max(last)].into()) };
+        let (min, max) = range.strip_suffix(')')?.split_once(" to ")?;
+        Some([first, last, size(min)?, size(max)?].into())
+    }
+}
+
+impl std::fmt::Display for Span {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&bytes(self.first))?;
+        if self.last != self.first {
+            write!(f, " .. {}", bytes(self.last))?;
+        }
+        if (self.min, self.max) != (self.first.min(self.last), self.first.max(self.last)) {
+            write!(f, " ({} to {})", bytes(self.min), bytes(self.max))?;
+        }
+        Ok(())
+    }
+}
+
+/// One line of the table of readings.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Row {
+    /// Tells this row from every other of its case.
+    pub key: u64,
+    pub step: String,
+    pub label: String,
+    pub line: u32,
+    pub depth: usize,
+    /// 0 for the heading of a block.
+    pub times: u64,
+    /// In the order of [`Meter`].
+    pub spans: [Option<Span>; 4],
+    /// Whether `device` depended on what was left over from earlier batches of managed memory.
+    pub batched: bool,
+}
+
+impl Row {
+    pub fn span(&self, meter: Meter) -> Option<Span> {
+        self.spans[meter as usize]
+    }
+
+    pub fn add(&mut self, reading: &Reading) {
+        let spans = std::array::from_fn(|index| reading.get(Meter::VARIANTS[index]).map(|value| [value; 4].into()));
+        self.extend(1, spans, reading.batches.is_some_and(|batches| !batches.whole));
+    }
+
+    pub fn extend(&mut self, times: u64, spans: [Option<Span>; 4], batched: bool) {
+        self.times += times;
+        self.batched |= batched;
+        for (span, later) in self.spans.iter_mut().zip(spans) {
+            *span = span.zip(later).map(|(span, later)| span.then(later)).or(*span).or(later);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rstest::rstest;
+
+    #[rstest]
+    #[case([0, 0, 0, 0], "0")]
+    #[case([1024, -3, -3, 1024], "1 KiB .. -3 B")]
+    #[case([1, 1, 0, 2048], "1 B (0 to 2 KiB)")]
+    fn spans_read_back(#[case] span: [i64; 4], #[case] text: &str) {
+        assert_eq!(Span::from(span).to_string(), text);
+        assert_eq!(Span::parse(text), Some(span.into()));
+    }
+}

@@ -1,0 +1,18 @@
+//! The seam between a workload and whatever allocates for it.
+
+use crate::model::{Op, OpError, OpResult, Raw};
+
+/// Carries out operations: the driver, the simulated GPU, or an allocator above either.
+pub trait Backend: Send {
+    fn apply(&mut self, op: &Op) -> OpResult;
+
+    fn raw(&mut self, _: &Raw) -> OpResult {
+        Err(OpError::unsupported("only the `driver` allocator has this step"))
+    }
+
+    /// Switches planted faults on once the baseline is read, and off for the next case's warm-up.
+    fn arm(&mut self, _armed: bool) {}
+
+    /// The worker is about to exit, and so should any process behind it.
+    fn exit(&mut self) {}
+}

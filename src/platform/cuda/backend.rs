@@ -1,0 +1,180 @@
+//! Carries out operations on the real driver, and keeps track of contexts.
+
+use crate::model::{Cache, Kind, Op, OpError, OpResult, Raw, Reply};
+use crate::platform::{Backend, Gpu};
+use crate::system::Pages;
+use cudarc::driver::sys::{CUcontext, CUevent, CUpointer_attribute, CUstream};
+use std::collections::HashMap;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+/// Handles are kept as integers, which can move between threads.
+#[derive(Default)]
+pub struct Cuda {
+    gpus: Vec<Gpu>,
+    allow_managed: bool,
+    ordinal: usize,
+    pub(super) device: i32,
+    primary: HashMap<i32, u64>,
+    /// 0 while a case runs with none.
+    pub(super) context: u64,
+    pub(super) registered: HashMap<u64, Pages>,
+    /// The pools in use, with their devices.
+    pub(super) pools: Vec<(i32, u64)>,
+    /// Modules that were loaded on demand, by context and by whether it is the one that uses the heap.
+    pub(super) modules: HashMap<(u64, bool), u64>,
+    /// By executable graph: the graph itself, and the address of its allocation.
+    pub(super) graphs: HashMap<u64, (u64, u64)>,
+    pub(super) has_graph_memory: bool,
+}
+
+impl Cuda {
+    pub fn new(gpus: Vec<Gpu>, allow_managed: bool) -> Cuda {
+        Cuda { gpus, allow_managed, ..Cuda::default() }
+    }
+
+    pub fn ordinal(&self) -> usize {
+        self.ordinal
+    }
+
+    /// The last line of defence for `--skip managed`.
+    pub fn permit(&self, kind: Kind) -> OpResult<()> {
+        if kind == Kind::Managed && !self.allow_managed {
+            Err(OpError::unsupported("managed memory is skipped"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn select(&mut self, uuid: &str) -> OpResult<()> {
+        let gpu = self.gpus.iter().find(|gpu| gpu.uuid == uuid);
+        self.ordinal = gpu.ok_or_else(|| OpError::broken(format!("{uuid} is gone")))?.ordinal;
+        // SAFETY: the call only writes to `self.device`.
+        unsafe { cu!(cuDeviceGet(&raw mut self.device, self.ordinal as i32)) }?;
+        self.enter(Some(0))
+    }
+
+    /// The primary context of the current GPU, which is made on first use.
+    fn primary(&mut self) -> OpResult<u64> {
+        if let Some(context) = self.primary.get(&self.device) {
+            return Ok(*context);
+        }
+        let mut context: CUcontext = null_mut();
+        // SAFETY: the call only writes to `context`.
+        unsafe { cu!(cuDevicePrimaryCtxRetain(&raw mut context, self.device)) }?;
+        Ok(*self.primary.entry(self.device).or_insert(context as u64))
+    }
+
+    /// Makes a context current: 0 for the primary one, `None` for none.
+    pub(super) fn enter(&mut self, context: Option<u64>) -> OpResult<()> {
+        self.context = if context == Some(0) { self.primary()? } else { context.unwrap_or(0) };
+        self.bind()
+    }
+
+    pub(super) fn bind(&self) -> OpResult<()> {
+        // SAFETY: the handle is null or a live context; the checker refuses to destroy one in use.
+        unsafe { cu!(cuCtxSetCurrent(self.context as CUcontext)) }
+    }
+
+    fn reset(&mut self) -> OpResult<()> {
+        let context = self.context;
+        self.modules.retain(|(owner, _), _| *owner != context);
+        self.primary.remove(&self.device);
+        // SAFETY: the interpreter ends every name that the reset ends, so no stale handle is used.
+        unsafe { cu!(cuDevicePrimaryCtxReset_v2(self.device)) }?;
+        self.enter(Some(0))
+    }
+
+    pub(super) fn sync(&self, stream: u64) -> OpResult<()> {
+        // SAFETY: a stream that is not 0 is live, as the interpreter passes only live names.
+        unsafe { if stream == 0 { cu!(cuCtxSynchronize()) } else { cu!(cuStreamSynchronize(stream as CUstream)) } }
+    }
+
+    fn read(&mut self) -> OpResult {
+        if self.context == 0 {
+            // Reading needs a context, even while the case runs without one.
+            self.enter(Some(0))?;
+            let reply = self.read();
+            return self.enter(None).and(reply);
+        }
+        let (mut free, mut total) = (0_usize, 0_usize);
+        // SAFETY: the call only writes to the two integers.
+        unsafe { cu!(cuMemGetInfo_v2(&raw mut free, &raw mut total)) }?;
+        let (used, reserved) = self.pool_usage()?.unzip();
+        Ok(Reply { free: Some(free as i64), used, reserved, ..Reply::default() })
+    }
+
+    fn query(&self, address: u64) -> OpResult {
+        let (mut id, which) = (0_u64, CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID);
+        // SAFETY: this attribute is eight bytes wide, and the address is looked up, never followed.
+        match unsafe { cu!(cuPointerGetAttribute((&raw mut id).cast::<c_void>(), which, address)) } {
+            Ok(()) => Ok(Reply { buffer_id: Some(id), ..Reply::default() }),
+            Err(OpError::Call { code: 1 | 201 | 709, .. }) => Ok(Reply::default()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Backend for Cuda {
+    fn apply(&mut self, op: &Op) -> OpResult {
+        match *op {
+            Op::Read => return self.read(),
+            Op::Query { address } => return self.query(address),
+            Op::Alloc { size, kind, stream, ref flags, pool, of, .. } => {
+                return self.alloc(size, kind, flags, stream, pool, of).map(Reply::at);
+            }
+            Op::Probe { kind, size } => return self.alloc(size, kind, &[], 0, 0, 0).map(Reply::at),
+            Op::Check { buffer, offset, size, byte } => {
+                let intact = self.download(buffer, offset, size, byte)?;
+                return Ok(Reply { intact: Some(intact), ..Reply::default() });
+            }
+            Op::CreateStream => return self.create_stream().map(Reply::at),
+            Op::Select { ref uuid, .. } => self.select(uuid),
+            Op::Free { buffer, stream } => self.free(buffer, stream),
+            Op::Unprobe { buffer } => self.free(buffer, 0),
+            Op::Fill { buffer, byte, from } => self.fill(buffer, byte, from),
+            Op::Copy { from, to, size, byte } => self.copy(from, to, size, byte),
+            Op::Prefetch { buffer, to } => self.prefetch(buffer, to),
+            Op::Sync { stream } => self.sync(stream),
+            Op::Trim { cache } => self.trim(
+                matches!(cache, None | Some(Cache::Device | Cache::Pooled)),
+                matches!(cache, None | Some(Cache::Graphs)),
+            ),
+            Op::Reset => self.reset(),
+            // SAFETY: the interpreter destroys a stream once.
+            Op::DestroyStream { stream } => unsafe { cu!(cuStreamDestroy_v2(stream as CUstream)) },
+            Op::Call { name, .. } => Err(OpError::unsupported(format!("only frameworks have `{name}`"))),
+            Op::Thread { .. } => self.bind(),
+            Op::EndThreads => Ok(()),
+        }
+        .map(|()| Reply::default())
+    }
+
+    fn raw(&mut self, raw: &Raw) -> OpResult {
+        match *raw {
+            Raw::Create { kind, size, of, range, frees } => {
+                return self.create(kind, size, of, range, frees).map(Reply::at);
+            }
+            Raw::Export { buffer } => return Ok(Reply { shared: self.export(buffer.address)?, ..Reply::default() }),
+            Raw::Import { ref shared, .. } => return self.import(shared).map(Reply::at),
+            Raw::Graph { graph, stream } => return self.launch_graph(graph, stream).map(Reply::at),
+            Raw::Destroy { kind, handle, size } => self.destroy(kind, handle, size),
+            Raw::Advise { buffer, advice } => self.advise(buffer, advice),
+            Raw::Attach { buffer, to, stream } => self.attach(buffer, to, stream),
+            Raw::TrimPool { pool, keep } => self.pool(pool).and_then(|pool| self.trim_pool(pool, keep)),
+            Raw::Set { setting, value, pool } => self.set(setting, value, pool),
+            Raw::Kernel { kernel, module, stream, target, time } => self.launch(kernel, module, stream, target, time),
+            Raw::Context(context) => self.enter(context),
+            Raw::Child { .. } => Ok(()),
+            // SAFETY: the interpreter passes only live events and streams.
+            Raw::Record { event, stream } => unsafe { cu!(cuEventRecord(event as CUevent, stream as CUstream)) },
+            // SAFETY: as above.
+            Raw::Wait { event, stream } => unsafe {
+                cu!(cuStreamWaitEvent(stream as CUstream, event as CUevent, 0_u32))
+            },
+            // SAFETY: as above.
+            Raw::SyncEvent { event } => unsafe { cu!(cuEventSynchronize(event as CUevent)) },
+        }
+        .map(|()| Reply::default())
+    }
+}

@@ -1,0 +1,130 @@
+//! Which GPUs and which driver there are, and what they are called in snapshots.
+
+use super::{Sim, inspect_cuda};
+use crate::model::{Kind, Machine};
+use crate::text::{quoted, slug};
+use serde::{Deserialize, Serialize};
+use std::str::FromStr;
+
+/// The value of `--device`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Device {
+    #[default]
+    Auto,
+    Cuda(Option<usize>),
+    Sim,
+}
+
+impl FromStr for Device {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().to_lowercase().as_str() {
+            "" | "auto" => Ok(Device::Auto),
+            "cuda" => Ok(Device::Cuda(None)),
+            "sim" => Ok(Device::Sim),
+            other => match other.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()) {
+                Some(ordinal) => Ok(Device::Cuda(Some(ordinal))),
+                None => Err(format!("{} is no device: write auto, cuda, cuda:N or sim", quoted(text))),
+            },
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gpu {
+    pub ordinal: usize,
+    pub name: String,
+    pub uuid: String,
+    pub total: i64,
+    /// By NVML, which needs no context.
+    pub free: Option<i64>,
+    /// How many threads can be resident at once, each with a stack.
+    pub threads: i64,
+    pub integrated: bool,
+    pub managed: bool,
+    pub concurrent_managed: bool,
+    pub pools: bool,
+    pub vmm: bool,
+}
+
+impl Gpu {
+    pub fn has(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::Managed => self.managed,
+            Kind::Pooled => self.pools,
+            Kind::Vmm => self.vmm,
+            Kind::Device | Kind::Pinned | Kind::Registered => true,
+        }
+    }
+}
+
+/// The driver and the GPUs that a worker sees.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Host {
+    pub simulated: bool,
+    /// The libcuda that was really loaded.
+    pub library: Option<String>,
+    pub library_version: Option<String>,
+    pub module_version: Option<String>,
+    pub module_flavour: Option<String>,
+    pub cuda: String,
+    pub kernel: Option<String>,
+    pub gpus: Vec<Gpu>,
+}
+
+impl Host {
+    /// Looks at the machine without making a context.
+    pub fn inspect(device: Device) -> Result<Host, String> {
+        let found = if device == Device::Sim { None } else { inspect_cuda()? };
+        match (found, device) {
+            (Some(host), Device::Cuda(Some(ordinal))) if ordinal >= host.gpus.len() => {
+                Err(format!("there is no cuda:{ordinal}: the driver sees {} GPU(s)", host.gpus.len()))
+            }
+            (Some(host), _) => Ok(host),
+            (None, Device::Cuda(_)) => {
+                Err("a real GPU is required, but no NVIDIA driver (libcuda.so.1) was found".into())
+            }
+            (None, Device::Auto) => match nvidia_hardware() {
+                Some(sign) => Err(format!(
+                    "{sign} shows an NVIDIA device, but libcuda.so.1 was not found; `--device sim` simulates a GPU"
+                )),
+                None => Ok(Sim::host()),
+            },
+            (None, Device::Sim) => Ok(Sim::host()),
+        }
+    }
+
+    pub fn machine(&self, gpu: &Gpu) -> Machine {
+        let driver = match (&self.library_version, &self.module_version) {
+            (Some(library), Some(module)) if library != module => format!("{library}-on-{module}"),
+            (Some(version), _) | (None, Some(version)) => version.clone(),
+            (None, None) => format!("cuda-{}", self.cuda),
+        };
+        Machine {
+            gpu: if self.simulated { "sim".into() } else { slug(&gpu.name) },
+            driver: slug(&driver),
+            simulated: self.simulated,
+            gpu_name: gpu.name.clone(),
+            user_mode_driver: self.library_version.clone(),
+            kernel_module: self.module_version.clone(),
+            module_flavour: self.module_flavour.clone(),
+            cuda: self.cuda.clone(),
+            kernel: self.kernel.clone(),
+        }
+    }
+}
+
+/// A path that shows an NVIDIA GPU or its kernel module.
+fn nvidia_hardware() -> Option<String> {
+    let mut nodes = ["/dev/nvidiactl", "/dev/nvidia0", "/proc/driver/nvidia/version"].into_iter();
+    nodes.find(|node| std::path::Path::new(node).exists()).map(Into::into).or_else(|| {
+        let mut devices = std::fs::read_dir("/sys/bus/pci/devices").ok()?.flatten().map(|device| device.path());
+        let is_gpu = |device: &std::path::PathBuf| {
+            let starts =
+                |file, with| std::fs::read_to_string(device.join(file)).is_ok_and(|text| text.starts_with(with));
+            starts("vendor", "0x10de") && starts("class", "0x03")
+        };
+        devices.find(is_gpu).map(|device| device.display().to_string())
+    })
+}

@@ -1,0 +1,237 @@
+//! The memory of one simulated card.
+
+use super::heap::Heap;
+use super::pool::Pool;
+use crate::model::{Buffer, Kind, OpError, OpResult, Pattern, Reply};
+use crate::platform::{BATCH, BLOCK};
+use crate::units::{GIB, KIB, MIB, round_up};
+use std::collections::{BTreeMap, HashMap};
+
+pub const TOTAL: i64 = 85_017_493_504;
+/// What the card keeps with no process on it.
+const RESERVED: i64 = 3_407_872;
+/// A context, by the device-wide figure, by the per-process figure, and in pinned memory.
+const CONTEXT: i64 = 548_995_072;
+const CONTEXT_OWN: i64 = 543_162_368;
+const CONTEXT_HOST: i64 = 8 * MIB;
+/// Each stream takes this much from blocks that the context has already begun to fill.
+const STREAM: i64 = 560 * KIB;
+const BEGUN: i64 = 960 * KIB;
+const HOST_ROOM: i64 = 1 << 44;
+
+pub struct Allocation {
+    pub id: u64,
+    pub size: i64,
+    pub kind: Kind,
+    /// The pool or VMM handle behind it, or else its context.
+    pub owner: u64,
+    pub write_combined: bool,
+    pub pattern: Pattern,
+}
+
+#[derive(Default)]
+pub struct Context {
+    /// By kind, and by whether the memory is write-combined.
+    heaps: HashMap<(Kind, bool), Heap>,
+    pub streams: i64,
+    /// Destroyed streams keep their memory for later ones.
+    pub most_streams: i64,
+}
+
+#[derive(Default)]
+pub struct Card {
+    pub contexts: BTreeMap<u64, Context>,
+    pub pools: BTreeMap<u64, Pool>,
+    /// Each VMM handle's size, and how many handles and mappings refer to it.
+    handles: HashMap<u64, (i64, u64)>,
+    handle_bytes: i64,
+    pub allocations: HashMap<u64, Allocation>,
+    /// The extents of managed memory that are on the device.
+    resident: HashMap<u64, i64>,
+    managed: i64,
+    spare: i64,
+    page_tables: i64,
+    /// Plain buffers that were freed on a stream, and go at the next sync.
+    deferred: Vec<u64>,
+    pub child: i64,
+    regions: u64,
+    pub index: u64,
+}
+
+pub fn invalid(call: &str) -> OpError {
+    OpError::call(call, 1)
+}
+
+/// The device memory that maps a host buffer.
+fn page_tables(size: i64) -> i64 {
+    size / GIB * BLOCK
+}
+
+impl Card {
+    /// Addresses that nothing else has. They also serve as handles.
+    pub fn region(&mut self, length: u64) -> u64 {
+        self.regions += length.next_multiple_of(1 << 30);
+        ((self.index + 1) << 60) + self.regions - length.next_multiple_of(1 << 30)
+    }
+
+    fn heaps(&self, kind: Kind) -> i64 {
+        self.contexts.values().filter_map(|context| context.heaps.get(&(kind, false))).map(|heap| heap.held).sum()
+    }
+
+    /// What both the device-wide and the per-process figure see.
+    fn visible(&self) -> i64 {
+        let streams: i64 =
+            self.contexts.values().map(|context| (BEGUN + context.most_streams * STREAM) / BLOCK * BLOCK).sum();
+        self.heaps(Kind::Device) + self.pools.values().map(Pool::reserved).sum::<i64>() + self.handle_bytes + streams
+    }
+
+    pub fn held(&self) -> i64 {
+        self.contexts.len() as i64 * CONTEXT
+            + self.visible()
+            + self.managed
+            + self.spare
+            + self.page_tables
+            + self.child
+    }
+
+    pub fn free(&self) -> i64 {
+        TOTAL - RESERVED - self.held()
+    }
+
+    pub fn read(&self) -> Reply {
+        let contexts = self.contexts.len() as i64;
+        let pools = |figure: fn(&Pool) -> i64| {
+            (!self.pools.is_empty()).then(|| self.pools.values().filter(|pool| !pool.destroyed).map(figure).sum())
+        };
+        Reply {
+            free: Some(self.free()),
+            own: Some(contexts * CONTEXT_OWN + self.visible()),
+            host: Some(contexts * CONTEXT_HOST + self.heaps(Kind::Pinned)),
+            used: pools(|pool| pool.used + pool.unaccounted),
+            reserved: pools(Pool::reserved),
+            ..Reply::default()
+        }
+    }
+
+    /// A pool by its handle, where 0 is the default one.
+    pub fn pool(&mut self, handle: u64) -> &mut Pool {
+        let base = if self.pools.contains_key(&handle) { 0 } else { self.region(1 << 44) };
+        self.pools.entry(handle).or_insert_with(|| Pool::new(base))
+    }
+
+    fn heap(&mut self, context: u64, kind: Kind, write_combined: bool) -> &mut Heap {
+        let known =
+            self.contexts.get(&context).is_some_and(|context| context.heaps.contains_key(&(kind, write_combined)));
+        let base = if known { 0 } else { self.region(1 << 44) };
+        let granule = if kind == Kind::Pinned { 4096 } else { BLOCK };
+        self.contexts
+            .entry(context)
+            .or_default()
+            .heaps
+            .entry((kind, write_combined))
+            .or_insert_with(|| Heap::new(base, granule))
+    }
+
+    pub fn alloc(&mut self, mut allocation: Allocation) -> OpResult<u64> {
+        let Allocation { size, kind, owner, write_combined, .. } = allocation;
+        if size == 0 {
+            return Err(invalid("the allocation"));
+        }
+        let room = if matches!(kind, Kind::Device | Kind::Pooled) { self.free() } else { HOST_ROOM };
+        let address = match kind {
+            Kind::Pooled => self.pool(owner).alloc(size, room),
+            Kind::Vmm => {
+                allocation.owner = self.create_handle(round_up(size, BLOCK))?;
+                Some(self.region(size as u64))
+            }
+            _ => self.heap(owner, kind, write_combined).alloc(size, room),
+        };
+        let address = address.ok_or_else(|| OpError::call("the allocation", 2))?;
+        self.page_tables += if kind.on_host() { page_tables(size) } else { 0 };
+        self.allocations.insert(address, allocation);
+        Ok(address)
+    }
+
+    /// Frees through the call for `buffer.kind`, which need not be the allocation's own.
+    pub fn free_buffer(&mut self, buffer: Buffer, stream: u64) -> OpResult<()> {
+        let plain = |kind| matches!(kind, Kind::Device | Kind::Managed | Kind::Pooled);
+        match self.allocations.get(&buffer.address) {
+            Some(Allocation { kind: Kind::Device, .. }) if buffer.kind == Kind::Pooled => {
+                self.deferred.push(buffer.address);
+                Ok(())
+            }
+            Some(&Allocation { kind, owner, size, .. })
+                if kind == buffer.kind || (plain(kind) && plain(buffer.kind)) =>
+            {
+                self.release(buffer.address, stream);
+                if kind == Kind::Pooled && buffer.kind != Kind::Pooled {
+                    self.pool(owner).sync(Some(stream));
+                    self.pool(owner).unaccounted += size;
+                }
+                Ok(())
+            }
+            _ => Err(invalid("the free")),
+        }
+    }
+
+    /// The host has waited for one stream, or with `None` for all.
+    pub fn sync(&mut self, stream: Option<u64>) {
+        self.pools.values_mut().for_each(|pool| pool.sync(stream));
+        std::mem::take(&mut self.deferred).into_iter().for_each(|address| self.release(address, 0));
+    }
+
+    pub fn release(&mut self, address: u64, stream: u64) {
+        let Some(Allocation { size, kind, owner, write_combined, .. }) = self.allocations.remove(&address) else {
+            return;
+        };
+        self.page_tables -= if kind.on_host() { page_tables(size) } else { 0 };
+        match kind {
+            Kind::Pooled => self.pool(owner).free(address, size, stream),
+            Kind::Vmm => self.refer(owner, -1),
+            _ => {
+                let extent = self.heap(owner, kind, write_combined).free(address, size);
+                self.managed -= extent.and_then(|(start, _)| self.resident.remove(&start)).unwrap_or(0);
+            }
+        }
+    }
+
+    /// Puts a managed buffer on the device. The kernel driver takes whole batches and keeps the spares.
+    pub fn populate(&mut self, address: u64) {
+        let Some(&Allocation { kind: Kind::Managed, size, owner, .. }) = self.allocations.get(&address) else { return };
+        let (start, length) = self.heap(owner, Kind::Managed, false).extent(address, size);
+        if self.resident.insert(start, length).is_none() {
+            self.spare += round_up((length - self.spare).max(0), BATCH) - length;
+            self.managed += length;
+        }
+    }
+
+    pub fn create_handle(&mut self, size: i64) -> OpResult<u64> {
+        if size > self.free() {
+            return Err(OpError::call("cuMemCreate", 2));
+        }
+        let handle = self.region(1);
+        self.handles.insert(handle, (size, 1));
+        self.handle_bytes += size;
+        Ok(handle)
+    }
+
+    /// Counts a reference to a handle up or down. Its memory goes with the last.
+    pub fn refer(&mut self, handle: u64, change: i64) {
+        let Some((size, references)) = self.handles.get_mut(&handle) else { return };
+        *references = references.saturating_add_signed(change);
+        if *references == 0 {
+            self.handle_bytes -= *size;
+            self.handles.remove(&handle);
+        }
+    }
+
+    /// Ends a context and everything in it but pooled and VMM memory.
+    pub fn end_context(&mut self, context: u64) {
+        let owned = self
+            .allocations
+            .iter()
+            .filter(|(_, allocation)| allocation.owner == context && !allocation.kind.survives_reset());
+        owned.map(|(address, _)| *address).collect::<Vec<_>>().into_iter().for_each(|address| self.release(address, 0));
+        self.contexts.remove(&context);
+    }
+}

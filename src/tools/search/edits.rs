@@ -1,0 +1,101 @@
+//! Ways of making a case smaller. Steps are addressed by their `id`, which no edit changes.
+
+use crate::case::*;
+use crate::model::*;
+use crate::units::Size;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+/// Rebuilds a case, with `edit` giving the steps that replace each step. Blocks that end up empty go.
+fn rebuilt(case: &Case, edit: &impl Fn(Step) -> Vec<Step>) -> Case {
+    fn rebuild(steps: Vec<Step>, edit: &impl Fn(Step) -> Vec<Step>) -> Vec<Step> {
+        let each = |mut step: Step| {
+            if let Action::Block(_, inner) = &mut step.action {
+                *inner = rebuild(std::mem::take(inner), edit);
+                if inner.is_empty() {
+                    return Vec::new();
+                }
+            }
+            edit(step)
+        };
+        steps.into_iter().flat_map(each).collect()
+    }
+    let case = case.clone();
+    Case { setup: rebuild(case.setup, edit), steps: rebuild(case.steps, edit), ..case }
+}
+
+pub fn without(case: &Case, ids: &HashSet<u32>) -> Case {
+    let goes = |step: &Step| {
+        ids.contains(&step.id) || matches!(&step.action, Action::Fails { step, .. } if ids.contains(&step.id))
+    };
+    rebuilt(case, &|step| if goes(&step) { Vec::new() } else { vec![step] })
+}
+
+/// Puts a block's steps in its place.
+pub fn unwrapped(case: &Case, id: u32) -> Case {
+    rebuilt(case, &|step| match step.action {
+        Action::Block(_, inner) if step.id == id => inner,
+        _ => vec![step],
+    })
+}
+
+pub fn changed(case: &Case, id: u32, change: impl Fn(&mut Action)) -> Case {
+    rebuilt(case, &|mut step| {
+        if step.id == id {
+            change(&mut step.action);
+        }
+        vec![step]
+    })
+}
+
+fn names_used(action: &Action) -> Vec<&Name> {
+    match action {
+        Action::Alloc(alloc) => vec![&alloc.name],
+        Action::Create(create) => vec![&create.name],
+        Action::Free(free) | Action::Destroy(free) => vec![&free.name],
+        Action::Forget(name) | Action::Touch(name, _) | Action::Verify(name) | Action::Sync(Some(name)) => vec![name],
+        Action::Prefetch(name, _) | Action::Advise(name, _) | Action::Attach { name, .. } => vec![name],
+        Action::Record { event, .. } | Action::Wait { event, .. } => vec![event],
+        Action::Copy { from, to } => vec![from, to],
+        Action::Launch(launch) => launch.buffer.iter().collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// For each step that makes something, its id and those of the steps that use what it made.
+pub fn lives(case: &Case) -> BTreeMap<u32, Vec<u32>> {
+    let (mut maker, mut lives) = (HashMap::new(), BTreeMap::<u32, Vec<u32>>::new());
+    for step in case.walk() {
+        for name in names_used(&step.action) {
+            if matches!(step.action, Action::Alloc(_) | Action::Create(_)) {
+                maker.insert(&name.text, step.id);
+            }
+            maker.get(&name.text).into_iter().for_each(|maker| lives.entry(*maker).or_default().push(step.id));
+        }
+    }
+    lives
+}
+
+/// The step's count, and its size, for lowering.
+pub fn numbers(action: &mut Action) -> (Option<&mut u64>, Option<&mut Size>) {
+    match action {
+        Action::Alloc(alloc) => (Some(&mut alloc.count), Some(&mut alloc.size)),
+        Action::Create(create) => (Some(&mut create.count), create.size.as_mut()),
+        Action::Block(Block::Repeat(count) | Block::Threads(count), _) => (Some(count), None),
+        _ => (None, None),
+    }
+}
+
+/// Each of these takes one option of a step back to its default.
+pub const PLAINER: &[fn(&mut Action)] = &[
+    |action| {
+        if let Action::Alloc(alloc) = action {
+            (alloc.kind, alloc.flags, alloc.pool) = (Kind::Device, Vec::new(), None);
+        }
+    },
+    |action| match action {
+        Action::Alloc(alloc) => (alloc.flags, alloc.stream, alloc.pool) = Default::default(),
+        Action::Free(free) | Action::Destroy(free) => **free = Free::new(free.name.clone()),
+        Action::Touch(_, from) => *from = None,
+        _ => {}
+    },
+];

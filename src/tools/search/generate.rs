@@ -1,0 +1,156 @@
+//! Random sequences that are valid and free all that they allocate.
+
+use crate::case::*;
+use crate::model::*;
+use crate::platform::BLOCK;
+use crate::units::MIB;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::strategy::ValueTree;
+use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+use std::time::Duration;
+use strum::VariantArray;
+
+const MOST_MOVES: usize = 24;
+/// Only buffers up to this size come in groups or cross the bus, which keeps a sequence to milliseconds.
+const SMALL: i64 = 2 * BLOCK;
+
+/// A move picks among the live buffers by index, so that any list of moves makes a valid case.
+#[derive(Clone, Debug)]
+enum Move {
+    Alloc(Kind, i64, u64),
+    Free(Index, Order, u64),
+    Touch(Index, Side),
+    Verify(Index),
+    Copy(Index, Index),
+    Sync,
+    Trim,
+}
+
+struct Live {
+    name: String,
+    size: i64,
+    kind: Kind,
+    members: u64,
+    touched: bool,
+}
+
+pub struct Generator {
+    runner: TestRunner,
+    moves: BoxedStrategy<Vec<Move>>,
+    allocator: String,
+    largest: i64,
+}
+
+/// Sizes of every magnitude, and those around the driver's boundaries.
+fn sizes(largest: i64) -> impl Strategy<Value = i64> {
+    let magnitudes = (0..=largest.ilog2()).prop_flat_map(|bits| 1_i64 << bits..2 << bits);
+    let boundaries =
+        (select(vec![512, 4096, MIB, BLOCK, 2 * BLOCK]), -1_i64..=1).prop_map(|(edge, offset)| edge + offset);
+    prop_oneof![3 => magnitudes, 1 => boundaries].prop_map(move |size| size.min(largest))
+}
+
+impl Generator {
+    /// Device buffers go up to `largest`, and the slower kinds to a 64th of it.
+    pub fn new(seed: u64, kinds: Vec<Kind>, largest: i64, allocator: &str) -> Generator {
+        let alloc = select(kinds).prop_flat_map(move |kind| {
+            let largest =
+                if kind.on_host() || kind == Kind::Managed { (largest / 64).max(largest.min(SMALL)) } else { largest };
+            (sizes(largest), prop_oneof![3 => Just(1), 1 => 2..=8_u64])
+                .prop_map(move |(size, count)| Move::Alloc(kind, size, if size <= SMALL { count } else { 1 }))
+        });
+        let index = any::<Index>;
+        let one = prop_oneof![
+            8 => alloc,
+            5 => (index(), select(Order::VARIANTS), 1..=2_u64).prop_map(|(index, order, every)| Move::Free(index, order, every)),
+            4 => (index(), select(Side::VARIANTS)).prop_map(|(index, side)| Move::Touch(index, side)),
+            2 => index().prop_map(Move::Verify),
+            1 => (index(), index()).prop_map(|(from, to)| Move::Copy(from, to)),
+            1 => prop_oneof![Just(Move::Sync), Just(Move::Trim)],
+        ];
+        let random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
+        let runner = TestRunner::new_with_rng(Config { failure_persistence: None, ..Config::default() }, random);
+        Generator {
+            runner,
+            moves: proptest::collection::vec(one, 2..=MOST_MOVES).boxed(),
+            allocator: allocator.into(),
+            largest,
+        }
+    }
+
+    fn steps(&self, moves: Vec<Move>) -> Vec<Action> {
+        let (mut steps, mut live) = (Vec::new(), Vec::<Live>::new());
+        for (number, next) in moves.into_iter().enumerate() {
+            let (count, held) = (live.len(), live.iter().map(|buffer| buffer.size).sum::<i64>());
+            match next {
+                Move::Alloc(kind, size, members) if held <= self.largest => {
+                    let name = format!("b{number}");
+                    steps.push(Action::Alloc(Alloc { count: members, ..Alloc::new(&name, size, kind) }.into()));
+                    live.push(Live { name, size, kind, members, touched: false });
+                }
+                Move::Sync => steps.push(Action::Sync(None)),
+                Move::Trim => steps.push(Action::Trim(None)),
+                _ if count == 0 => {}
+                Move::Free(index, order, every) => {
+                    let buffer = &mut live[index.index(count)];
+                    let (order, every) = if buffer.members > 1 { (order, every) } else { (Order::Forward, 1) };
+                    steps.push(Action::Free(Free { order, every, ..Free::new(&buffer.name) }.into()));
+                    buffer.members -= buffer.members.div_ceil(every);
+                    live.retain(|buffer| buffer.members > 0);
+                }
+                Move::Touch(index, side) => {
+                    let buffer = &mut live[index.index(count)];
+                    buffer.touched = true;
+                    steps.push(Action::Touch(
+                        (&buffer.name).into(),
+                        Some(side).filter(|side| buffer.size <= SMALL && *side != buffer.kind.home()),
+                    ));
+                }
+                Move::Verify(index) => {
+                    let buffer = &live[index.index(count)];
+                    steps.extend(
+                        (buffer.touched && buffer.size <= SMALL).then(|| Action::Verify((&buffer.name).into())),
+                    );
+                }
+                Move::Copy(from, to) => {
+                    let (from, to) = (from.index(count), to.index(count));
+                    if from != to && live[from].touched && live[from].size.min(live[to].size) <= SMALL {
+                        live[to].touched = true;
+                        steps.push(Action::Copy { from: (&live[from].name).into(), to: (&live[to].name).into() });
+                    }
+                }
+                Move::Alloc(..) => {}
+            }
+        }
+        steps.extend(live.iter().rev().map(|buffer| Action::Free(Free::new(&buffer.name).into())));
+        steps
+    }
+}
+
+impl Iterator for Generator {
+    type Item = Case;
+
+    fn next(&mut self) -> Option<Case> {
+        let mut steps = Vec::new();
+        while !steps.iter().any(|step| matches!(step, Action::Alloc(_))) {
+            let moves = self.moves.new_tree(&mut self.runner).ok()?.current();
+            steps = self.steps(moves);
+        }
+        // A plain free must give memory back by itself; pools and caches are allowed a sync and a trim.
+        if self.allocator != "driver"
+            || steps.iter().any(|step| matches!(step, Action::Alloc(alloc) if alloc.kind == Kind::Pooled))
+        {
+            steps.extend([Action::Sync(None), Action::Trim(None)]);
+        }
+        Some(Case {
+            allocators: vec![(&self.allocator).into()],
+            steps: steps.into_iter().map(Step::from).collect(),
+            ends: (self.allocator == "jax")
+                .then(|| Ends { steady: true, expect: Expect::default() })
+                .into_iter()
+                .collect(),
+            timeout: Some(Duration::from_secs(20)),
+            ..Case::default()
+        })
+    }
+}
