@@ -1,7 +1,7 @@
 //! The allocators that memback knows, and what each can do.
 
 use crate::case::{Feature, Needs};
-use crate::model::Kind;
+use crate::model::{Kind, words};
 use crate::text::{quoted, slug};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -60,62 +60,97 @@ impl Description {
     }
 }
 
+words! {
+    /// A Python library, by the name of its module.
+    Framework "kebab-case" { Torch, Cupy, Numba, Jax }
+}
+
+/// What carries out an allocator's operations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     Driver,
     Runtime,
     Cudarc,
-    /// The module to import.
-    Python(&'static str),
+    Python(Framework),
+}
+
+/// The step by which a freed device buffer is back with the driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Returns {
+    AtFree,
+    /// By a sync and a trim.
+    AtTrim,
+    Never,
 }
 
 #[derive(Debug)]
 pub struct Profile {
     pub name: &'static str,
     pub engine: Engine,
+    returns: Returns,
     kinds: &'static [Kind],
     features: &'static [Feature],
     /// Settings that make the library this allocator. They go before a case's own.
     env: &'static [(&'static str, &'static str)],
 }
 
+/// The allocator of a case that names none.
+pub const DRIVER: &str = "driver";
+
 use Feature::{FailedAlloc, FailedFree, Fft, Gpus, Matmul, Prefetch, Process, Reset, Streams, Threads};
 use Kind::{Device, Managed, Pinned, Pooled, Registered};
-const TORCH: Engine = Engine::Python("torch");
+use Returns::{AtFree, AtTrim, Never};
+const TORCH: Engine = Engine::Python(Framework::Torch);
+const CUPY: Engine = Engine::Python(Framework::Cupy);
+const NUMBA: Engine = Engine::Python(Framework::Numba);
+const JAX: Engine = Engine::Python(Framework::Jax);
 const TORCH_CONF: &str = "PYTORCH_CUDA_ALLOC_CONF";
 const NO_PREALLOCATION: (&str, &str) = ("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
 
 // Allocators that grow piece by piece lack `FailedAlloc`: asked for more than the card, they fill it first.
 #[rustfmt::skip]
 pub const BUILT_IN: &[Profile] = &[
-    Profile { name: "driver", engine: Engine::Driver, kinds: Kind::VARIANTS, env: &[], features: &[
+    Profile { name: DRIVER, engine: Engine::Driver, returns: AtFree, kinds: Kind::VARIANTS, env: &[], features: &[
         Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree, Feature::Driver, Feature::Hardware,
     ] },
-    Profile { name: "runtime", engine: Engine::Runtime, kinds: &[Device, Managed, Pinned, Registered, Pooled], env: &[],
+    Profile { name: "runtime", engine: Engine::Runtime, returns: AtFree, env: &[],
+        kinds: &[Device, Managed, Pinned, Registered, Pooled],
         features: &[Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree] },
-    Profile { name: "cudarc", engine: Engine::Cudarc, kinds: &[Device, Managed, Pinned], env: &[],
+    Profile { name: "cudarc", engine: Engine::Cudarc, returns: AtTrim, kinds: &[Device, Managed, Pinned], env: &[],
         features: &[Streams, Threads, Prefetch, Gpus, Process] },
-    Profile { name: "torch", engine: TORCH, kinds: &[Device, Pinned], env: &[],
+    Profile { name: "torch", engine: TORCH, returns: AtTrim, kinds: &[Device, Pinned], env: &[],
         features: &[Streams, Threads, Matmul, Fft, Gpus, Process, FailedAlloc] },
-    Profile { name: "torch-expandable", engine: TORCH, kinds: &[Device, Pinned],
+    Profile { name: "torch-expandable", engine: TORCH, returns: AtTrim, kinds: &[Device, Pinned],
         env: &[(TORCH_CONF, "expandable_segments:True")], features: &[Streams, Threads, Matmul, Fft, Gpus, Process] },
-    Profile { name: "torch-async", engine: TORCH, kinds: &[Device, Pinned],
+    Profile { name: "torch-async", engine: TORCH, returns: AtTrim, kinds: &[Device, Pinned],
         env: &[(TORCH_CONF, "backend:cudaMallocAsync")], features: &[Streams, Threads, Matmul, Fft, Gpus, Process] },
-    Profile { name: "cupy", engine: Engine::Python("cupy"), kinds: &[Device, Managed, Pinned], env: &[],
+    Profile { name: "cupy", engine: CUPY, returns: AtTrim, kinds: &[Device, Managed, Pinned], env: &[],
         features: &[Streams, Threads, Prefetch, Matmul, Fft, Gpus, Process, FailedAlloc] },
-    Profile { name: "cupy-async", engine: Engine::Python("cupy"), kinds: &[Device, Managed, Pinned], env: &[],
+    Profile { name: "cupy-async", engine: CUPY, returns: AtTrim, kinds: &[Device, Managed, Pinned], env: &[],
         features: &[Streams, Threads, Prefetch, Matmul, Fft, Gpus, Process] },
-    Profile { name: "numba", engine: Engine::Python("numba"), kinds: &[Device, Managed, Pinned], env: &[],
+    Profile { name: "numba", engine: NUMBA, returns: AtTrim, kinds: &[Device, Managed, Pinned], env: &[],
         features: &[Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree] },
-    Profile { name: "jax", engine: Engine::Python("jax"), kinds: &[Device], env: &[NO_PREALLOCATION],
+    Profile { name: "jax", engine: JAX, returns: Never, kinds: &[Device], env: &[NO_PREALLOCATION],
         features: &[Threads, Matmul, Fft, Process] },
-    Profile { name: "jax-platform", engine: Engine::Python("jax"), kinds: &[Device],
+    Profile { name: "jax-platform", engine: JAX, returns: AtTrim, kinds: &[Device],
         env: &[NO_PREALLOCATION, ("XLA_PYTHON_CLIENT_ALLOCATOR", "platform")], features: &[Threads, Matmul, Fft, Process] },
 ];
+
+impl Returns {
+    /// For any allocator's name. A user's own may cache, as its description says by default.
+    pub fn of(allocator: &str) -> Returns {
+        Profile::named(allocator).map_or(AtTrim, |profile| profile.returns)
+    }
+}
 
 impl Profile {
     pub fn named(name: &str) -> Option<&'static Profile> {
         BUILT_IN.iter().find(|profile| profile.name == name)
+    }
+
+    /// Whether the stream of an allocation decides where it goes, as it does in a cache for each stream.
+    pub fn caches_by_stream(&self) -> bool {
+        self.returns != AtFree && self.features.contains(&Streams)
     }
 
     /// The allocator's own settings together with a case's.
@@ -133,7 +168,10 @@ impl Profile {
     }
 
     pub fn describe(&self) -> Description {
-        let caches = matches!(self.engine, Engine::Python(_));
+        let caches = match self.engine {
+            Engine::Python(_) => true,
+            Engine::Driver | Engine::Runtime | Engine::Cudarc => false,
+        };
         Description { kinds: self.kinds.into(), features: self.features.into(), caches, ..Description::default() }
     }
 }

@@ -43,11 +43,11 @@ impl Installed {
                 Some("libcudart 12 or 13 was not found; MEMBACK_CUDART can name it".into())
             }
             Engine::Python(module) => match self.found() {
-                Ok(found) if found.modules.iter().any(|name| name == module) => None,
+                Ok(found) if found.modules.iter().any(|name| *name == module.to_string()) => None,
                 Ok(_) => Some(format!("{module} is not installed for {}", self.python.display())),
                 Err(reason) => Some(format!("cannot run {}: {reason}", self.python.display())),
             },
-            _ => None,
+            Engine::Driver | Engine::Runtime | Engine::Cudarc => None,
         }
     }
 

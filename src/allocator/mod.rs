@@ -12,7 +12,7 @@ mod safe_buffers;
 mod serve;
 
 pub use adapter::{Adapted, Allocator, Request, Usage};
-pub use catalog::{BUILT_IN, Custom, Description, Engine, Profile};
+pub use catalog::{BUILT_IN, Custom, DRIVER, Description, Engine, Framework, Profile, Returns};
 pub use fault::{Fault, FaultName};
 pub use faulty::Faulty;
 pub use installed::Installed;

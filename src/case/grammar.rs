@@ -1,7 +1,7 @@
 //! The keys of a case and of each step. The parser and the JSON Schema both read these tables.
 
 use super::{Ending, Order};
-use crate::model::{Advice, Attachment, Cache, Cause, ErrorName, Flag, Kernel, Kind, Object, Side};
+use crate::model::{Advice, Attachment, Cache, Cause, ErrorName, Flag, Kernel, Kind, Meter, Object, Side, words};
 use strum::VariantNames;
 
 #[derive(Clone, Copy)]
@@ -28,6 +28,19 @@ const NAMES: Type = Many(&Text);
 pub const SHOULD: &[&str] =
     &["leak", "fail", "never-freed", "cached", "fragmented", "not-released", "one-time", "growing"];
 
+const METERS: usize = Meter::VARIANTS.len();
+
+/// A key for each meter, and then the `others`. `N` is the number of keys in all.
+const fn after_meters<const N: usize>(others: Keys) -> [(&'static str, Type); N] {
+    let mut keys = [("", Text); N];
+    let mut index = 0;
+    while index < N {
+        keys[index] = if index < METERS { (Meter::VARIANTS[index], Text) } else { others[index - METERS] };
+        index += 1;
+    }
+    keys
+}
+
 pub const CASE: Keys = &[
     ("about", Text),
     ("source", Text),
@@ -43,15 +56,7 @@ pub const CASE: Keys = &[
     ("env", Type::Env),
     ("timeout", Text),
 ];
-pub const ENDS: Keys = &[
-    ("device", Text),
-    ("host", Text),
-    ("used", Text),
-    ("reserved", Text),
-    ("within", Text),
-    ("only", NAMES),
-    ("steady", Switch),
-];
+pub const ENDS: Keys = &after_meters::<{ METERS + 3 }>(&[("within", Text), ("only", NAMES), ("steady", Switch)]);
 pub const KNOWN: Keys = &[
     ("case", Text),
     ("gpu", Text),
@@ -65,16 +70,20 @@ pub const KNOWN: Keys = &[
 ];
 pub const REQUIRES: Keys = &[("free", Text), ("gpus", Count), ("driver", Text)];
 
+words! {
+    /// The word that starts a step.
+    Verb "kebab-case" {
+        Alloc, Free, Forget, Touch, Verify, Copy, Prefetch, Advise, Attach, Create, Destroy, Sync, Trim, Reset, Set,
+        Record, Wait, Launch, Mark, Expect, Fails, Repeat, Threads, Process, Using,
+    }
+}
+
+/// How a step is written.
 pub struct StepSpec {
-    pub name: &'static str,
     pub about: &'static str,
     /// The key that a lone value stands for, as in `free: a`.
     pub short: Option<&'static str>,
     pub keys: Keys,
-}
-
-const fn step(name: &'static str, about: &'static str, short: Option<&'static str>, keys: Keys) -> StepSpec {
-    StepSpec { name, about, short, keys }
 }
 
 const NAME: (&str, Type) = ("name", Text);
@@ -82,47 +91,61 @@ const STREAM: (&str, Type) = ("stream", Text);
 const EVERY: (&str, Type) = ("every", Count);
 const ORDER: (&str, Type) = ("order", Word(Order::VARIANTS));
 const BY_NAME: Option<&str> = Some("name");
+const EXPECT: Keys = &after_meters::<{ METERS + 3 }>(&[("since", Text), ("within", Text), ("only", NAMES)]);
 
-#[rustfmt::skip]
-pub const STEPS: &[StepSpec] = &[
-    step("alloc", "Allocate a buffer, or a group of them", None, &[
-        NAME, ("size", Text), ("kind", KIND), ("count", Count), ("flags", Many(&Word(Flag::VARIANTS))), STREAM,
-        ("pool", Text), ("of", Text),
-    ]),
-    step("free", "Free a buffer", BY_NAME, &[NAME, EVERY, ORDER, STREAM, ("as", KIND), ("offset", Text)]),
-    step("forget", "Lose a name without freeing", BY_NAME, &[NAME]),
-    step("touch", "Write a pattern to all of a buffer, and wait", BY_NAME, &[NAME, ("from", SIDE)]),
-    step("verify", "Check that the pattern is intact", BY_NAME, &[NAME]),
-    step("copy", "Copy between buffers, or to or from `host`", None, &[("from", Text), ("to", Text)]),
-    step("prefetch", "Move managed memory", BY_NAME, &[NAME, ("to", SIDE)]),
-    step("advise", "Give advice on managed memory", None, &[NAME, ("advice", Word(Advice::VARIANTS))]),
-    step("attach", "Attach managed memory to a stream", None, &[NAME, ("to", Word(Attachment::VARIANTS)), STREAM]),
-    step("create", "Create a stream, a pool or another object", None, &[
-        NAME, ("kind", Word(Object::VARIANTS)), ("count", Count), ("size", Text), ("of", Text), ("range", Text),
-        ("frees", Switch),
-    ]),
-    step("destroy", "Destroy an object", BY_NAME, &[NAME, EVERY, ORDER]),
-    step("sync", "Wait for the GPU, or for one stream or event", BY_NAME, &[NAME]),
-    step("trim", "Give back what is cached", Some("cache"), &[("cache", Word(Cache::VARIANTS)), ("pool", Text), ("keep", Text)]),
-    step("reset", "Reset the context and make it again", None, &[]),
-    step("set", "Set a limit or a pool's release threshold", None, &[
-        ("stack", Text), ("heap", Text), ("threshold", Text), ("pool", Text),
-    ]),
-    step("record", "Record an event on a stream", Some("event"), &[("event", Text), STREAM]),
-    step("wait", "Make a stream wait for an event", Some("event"), &[("event", Text), STREAM]),
-    step("launch", "Launch a stock kernel or a graph", Some("kernel"), &[
-        ("kernel", Word(Kernel::VARIANTS)), ("graph", Text), ("module", Text), ("buffer", Text), STREAM, ("for", Text),
-    ]),
-    step("mark", "Name this reading", BY_NAME, &[NAME]),
-    step("expect", "Assert on the meters", None, &[
-        ("device", Text), ("host", Text), ("used", Text), ("reserved", Text), ("since", Text), ("within", Text),
-        ("only", NAMES),
-    ]),
-    step("fails", "Assert that a step fails", None, &[("step", Step), ("with", Word(ErrorName::VARIANTS))]),
-    step("repeat", "Run steps again and again", None, &[("times", Count), ("steps", Steps)]),
-    step("threads", "Run steps on each of several threads", None, &[("count", Count), ("steps", Steps)]),
-    step("process", "Run steps in a child process", None, &[("steps", Steps), ("end", Word(Ending::VARIANTS))]),
-    step("using", "Run steps on another GPU or in another context", None, &[
-        ("gpu", Count), ("context", Text), ("steps", Steps),
-    ]),
-];
+impl Verb {
+    pub fn word(self) -> &'static str {
+        Verb::VARIANTS[self as usize]
+    }
+
+    #[rustfmt::skip]
+    pub fn spec(self) -> StepSpec {
+        let step = |about, short, keys| StepSpec { about, short, keys };
+        match self {
+            Verb::Alloc => step("Allocate a buffer, or a group of them", None, &[
+                NAME, ("size", Text), ("kind", KIND), ("count", Count), ("flags", Many(&Word(Flag::VARIANTS))), STREAM,
+                ("pool", Text), ("of", Text),
+            ]),
+            Verb::Free => step("Free a buffer", BY_NAME, &[NAME, EVERY, ORDER, STREAM, ("as", KIND), ("offset", Text)]),
+            Verb::Forget => step("Lose a name without freeing", BY_NAME, &[NAME]),
+            Verb::Touch => step("Write a pattern to all of a buffer, and wait", BY_NAME, &[NAME, ("from", SIDE)]),
+            Verb::Verify => step("Check that the pattern is intact", BY_NAME, &[NAME]),
+            Verb::Copy => step("Copy between buffers, or to or from `host`", None, &[("from", Text), ("to", Text)]),
+            Verb::Prefetch => step("Move managed memory", BY_NAME, &[NAME, ("to", SIDE)]),
+            Verb::Advise => step("Give advice on managed memory", None, &[NAME, ("advice", Word(Advice::VARIANTS))]),
+            Verb::Attach => step("Attach managed memory to a stream", None, &[
+                NAME, ("to", Word(Attachment::VARIANTS)), STREAM,
+            ]),
+            Verb::Create => step("Create a stream, a pool or another object", None, &[
+                NAME, ("kind", Word(Object::VARIANTS)), ("count", Count), ("size", Text), ("of", Text), ("range", Text),
+                ("frees", Switch),
+            ]),
+            Verb::Destroy => step("Destroy an object", BY_NAME, &[NAME, EVERY, ORDER]),
+            Verb::Sync => step("Wait for the GPU, or for one stream or event", BY_NAME, &[NAME]),
+            Verb::Trim => step("Give back what is cached", Some("cache"), &[
+                ("cache", Word(Cache::VARIANTS)), ("pool", Text), ("keep", Text),
+            ]),
+            Verb::Reset => step("Reset the context and make it again", None, &[]),
+            Verb::Set => step("Set a limit or a pool's release threshold", None, &[
+                ("stack", Text), ("heap", Text), ("threshold", Text), ("pool", Text),
+            ]),
+            Verb::Record => step("Record an event on a stream", Some("event"), &[("event", Text), STREAM]),
+            Verb::Wait => step("Make a stream wait for an event", Some("event"), &[("event", Text), STREAM]),
+            Verb::Launch => step("Launch a stock kernel or a graph", Some("kernel"), &[
+                ("kernel", Word(Kernel::VARIANTS)), ("graph", Text), ("module", Text), ("buffer", Text), STREAM,
+                ("for", Text),
+            ]),
+            Verb::Mark => step("Name this reading", BY_NAME, &[NAME]),
+            Verb::Expect => step("Assert on the meters", None, EXPECT),
+            Verb::Fails => step("Assert that a step fails", None, &[("step", Step), ("with", Word(ErrorName::VARIANTS))]),
+            Verb::Repeat => step("Run steps again and again", None, &[("times", Count), ("steps", Steps)]),
+            Verb::Threads => step("Run steps on each of several threads", None, &[("count", Count), ("steps", Steps)]),
+            Verb::Process => step("Run steps in a child process", None, &[
+                ("steps", Steps), ("end", Word(Ending::VARIANTS)),
+            ]),
+            Verb::Using => step("Run steps on another GPU or in another context", None, &[
+                ("gpu", Count), ("context", Text), ("steps", Steps),
+            ]),
+        }
+    }
+}

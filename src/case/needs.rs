@@ -35,10 +35,11 @@ impl Needs {
         for step in case.walk() {
             needs.kinds.extend(kind(&step.action));
             needs.features.extend(feature(&step.action));
-            match &step.action {
-                Action::Block(Block::Gpu(gpu), _) => needs.gpus = needs.gpus.max(gpu + 1),
-                Action::Create(create) => needs.contexts |= create.kind == Object::Context,
-                _ => {}
+            if let Action::Block(Block::Gpu(gpu), _) = &step.action {
+                needs.gpus = needs.gpus.max(gpu + 1);
+            }
+            if let Action::Create(create) = &step.action {
+                needs.contexts |= create.kind == Object::Context;
             }
         }
         needs
@@ -57,7 +58,27 @@ fn kind(action: &Action) -> Option<Kind> {
             Object::Range | Object::Handle | Object::Mapping => Some(Kind::Vmm),
             _ => None,
         },
-        _ => None,
+        Action::Free(_)
+        | Action::Destroy(_)
+        | Action::Forget(_)
+        | Action::Touch(..)
+        | Action::Verify(_)
+        | Action::Copy { .. }
+        | Action::Prefetch(..)
+        | Action::Advise(..)
+        | Action::Attach { .. }
+        | Action::Sync(_)
+        | Action::Trim(_)
+        | Action::TrimPool { .. }
+        | Action::Reset
+        | Action::Set { .. }
+        | Action::Record { .. }
+        | Action::Wait { .. }
+        | Action::Launch(_)
+        | Action::Mark(_)
+        | Action::Expect(_)
+        | Action::Fails { .. }
+        | Action::Block(..) => None,
     }
 }
 
@@ -87,7 +108,18 @@ fn feature(action: &Action) -> Option<Feature> {
         Action::Block(Block::Threads(_), _) => Feature::Threads,
         Action::Block(Block::Process(_), _) => Feature::Process,
         Action::Block(Block::Gpu(1..), _) => Feature::Gpus,
-        _ => return None,
+        Action::Block(Block::Gpu(0) | Block::Repeat(_), _)
+        | Action::Alloc(_)
+        | Action::Free(_)
+        | Action::Destroy(_)
+        | Action::Forget(_)
+        | Action::Touch(..)
+        | Action::Verify(_)
+        | Action::Copy { .. }
+        | Action::Sync(_)
+        | Action::Trim(_)
+        | Action::Mark(_)
+        | Action::Expect(_) => return None,
     })
 }
 

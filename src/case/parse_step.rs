@@ -1,14 +1,14 @@
 //! Turns YAML nodes into steps, refusing keys that do not go together.
 
 use super::fields::Fields;
-use super::grammar::{STEPS, StepSpec};
+use super::grammar::Verb;
 use super::yaml::{self, Node, Value};
 use super::*;
 use crate::model::*;
 use crate::text::{quoted, suggest};
 use crate::units::{Amount, GRANULE, Size};
 use std::time::Duration;
-use strum::VariantArray;
+use strum::VariantNames;
 
 /// A spinning kernel keeps others off the card, so it stays short.
 const MAX_SPIN: Duration = Duration::from_secs(10);
@@ -48,12 +48,12 @@ impl StepParser {
             },
             _ => return Err(node.unexpected("a step")),
         };
-        let Some(spec) = STEPS.iter().find(|spec| spec.name == word) else {
-            let help = suggest(&word, STEPS.iter().map(|spec| spec.name));
+        let Ok(verb) = word.parse::<Verb>() else {
+            let help = suggest(&word, Verb::VARIANTS);
             return Err(node.at.mistake(format!("unknown step {}", quoted(&word))).help(help));
         };
         let bodies = match &body.value {
-            Value::List(names) if spec.short.is_some() && !names.is_empty() => names,
+            Value::List(names) if verb.spec().short.is_some() && !names.is_empty() => names,
             _ => std::slice::from_ref(body),
         };
         for body in bodies {
@@ -66,61 +66,63 @@ impl StepParser {
                 return Err(yaml::too_deep(node.at));
             }
             self.depth += 1;
-            let action = self.action(spec, body, node.at)?;
+            let action = self.action(verb, body, node.at)?;
             self.depth -= 1;
             steps.push(Step { id, at: node.at, action });
         }
         Ok(())
     }
 
-    fn action(&mut self, spec: &StepSpec, body: &Node, at: Pos) -> Parsed<Action> {
-        let fields = Fields::new(body, spec.name, spec.keys, spec.short)?;
+    fn action(&mut self, verb: Verb, body: &Node, at: Pos) -> Parsed<Action> {
+        let spec = verb.spec();
+        let fields = Fields::new(body, verb.word(), spec.keys, spec.short)?;
         let name = |key| fields.required(key, Node::name);
         let stream = || fields.optional("stream", Node::name);
         let block = |parser: &mut Self, block| Ok(Action::Block(block, fields.required("steps", |n| parser.steps(n))?));
-        Ok(match spec.name {
-            "alloc" => Action::Alloc(alloc(&fields)?.into()),
-            "free" => Action::Free(free(&fields)?.into()),
-            "create" => Action::Create(create(&fields)?.into()),
-            "destroy" => Action::Destroy(free(&fields)?.into()),
-            "forget" => Action::Forget(name("name")?),
-            "touch" => Action::Touch(name("name")?, fields.optional("from", Node::word)?),
-            "verify" => Action::Verify(name("name")?),
-            "copy" => Action::Copy { from: name("from")?, to: name("to")? },
-            "prefetch" => Action::Prefetch(name("name")?, fields.optional("to", Node::word)?.unwrap_or(Side::Device)),
-            "advise" => Action::Advise(name("name")?, fields.required("advice", Node::word)?),
-            "attach" => {
+        Ok(match verb {
+            Verb::Alloc => Action::Alloc(alloc(&fields)?.into()),
+            Verb::Free => Action::Free(free(&fields)?.into()),
+            Verb::Create => Action::Create(create(&fields)?.into()),
+            Verb::Destroy => Action::Destroy(free(&fields)?.into()),
+            Verb::Forget => Action::Forget(name("name")?),
+            Verb::Touch => Action::Touch(name("name")?, fields.optional("from", Node::word)?),
+            Verb::Verify => Action::Verify(name("name")?),
+            Verb::Copy => Action::Copy { from: name("from")?, to: name("to")? },
+            Verb::Prefetch => {
+                Action::Prefetch(name("name")?, fields.optional("to", Node::word)?.unwrap_or(Side::Device))
+            }
+            Verb::Advise => Action::Advise(name("name")?, fields.required("advice", Node::word)?),
+            Verb::Attach => {
                 Action::Attach { name: name("name")?, to: fields.required("to", Node::word)?, stream: stream()? }
             }
-            "sync" => Action::Sync(fields.optional("name", Node::name)?),
-            "trim" if fields.get("pool").or(fields.get("keep")).is_some() => {
+            Verb::Sync => Action::Sync(fields.optional("name", Node::name)?),
+            Verb::Trim if fields.get("pool").or(fields.get("keep")).is_some() => {
                 fields.only_if("cache", false, "a `trim` that has no `pool` or `keep`")?;
                 let keep = fields.optional("keep", Node::size)?.unwrap_or(Size::Bytes(0));
                 Action::TrimPool { pool: fields.optional("pool", Node::name)?, keep }
             }
-            "trim" => Action::Trim(fields.optional("cache", Node::word)?),
-            "reset" => Action::Reset,
-            "set" => set(&fields)?,
-            "record" => Action::Record { event: name("event")?, stream: stream()? },
-            "wait" => Action::Wait { event: name("event")?, stream: stream()? },
-            "launch" => Action::Launch(launch(&fields)?.into()),
-            "mark" => Action::Mark(name("name")?),
-            "expect" => match expectation(&fields)? {
+            Verb::Trim => Action::Trim(fields.optional("cache", Node::word)?),
+            Verb::Reset => Action::Reset,
+            Verb::Set => set(&fields)?,
+            Verb::Record => Action::Record { event: name("event")?, stream: stream()? },
+            Verb::Wait => Action::Wait { event: name("event")?, stream: stream()? },
+            Verb::Launch => Action::Launch(launch(&fields)?.into()),
+            Verb::Mark => Action::Mark(name("name")?),
+            Verb::Expect => match expectation(&fields)? {
                 expect if expect.amounts.is_empty() => {
-                    return Err(at
-                        .mistake("`expect` names no meter")
-                        .help("give `device`, `host`, `used` or `reserved`"));
+                    let help = format!("give one of `{}`", Meter::VARIANTS.join("`, `"));
+                    return Err(at.mistake("`expect` names no meter").help(help));
                 }
                 expect => Action::Expect(expect.into()),
             },
-            "fails" => {
+            Verb::Fails => {
                 let step = fields.required("step", |node| self.failing(node))?.into();
                 Action::Fails { step, with: fields.optional("with", Node::word)? }
             }
-            "repeat" => block(self, Block::Repeat(fields.required("times", Node::count)?))?,
-            "threads" => block(self, Block::Threads(fields.optional("count", Node::count)?.unwrap_or(1)))?,
-            "process" => block(self, Block::Process(fields.optional("end", Node::word)?.unwrap_or(Ending::Exit)))?,
-            _ => match fields.exactly_one(&["gpu", "context"])? {
+            Verb::Repeat => block(self, Block::Repeat(fields.required("times", Node::count)?))?,
+            Verb::Threads => block(self, Block::Threads(fields.optional("count", Node::count)?.unwrap_or(1)))?,
+            Verb::Process => block(self, Block::Process(fields.optional("end", Node::word)?.unwrap_or(Ending::Exit)))?,
+            Verb::Using => match fields.exactly_one(&["gpu", "context"])? {
                 ("gpu", node) if node.index()? >= 64 => return Err(node.unexpected("a GPU from 0 to 63")),
                 ("gpu", node) => block(self, Block::Gpu(node.index()? as usize))?,
                 (_, node) => block(self, Block::Context(Some(node.name()?).filter(|name| name.text != "none")))?,
@@ -132,12 +134,10 @@ impl StepParser {
         let mut steps = Vec::new();
         node.items().iter().try_for_each(|item| self.step(item, &mut steps))?;
         let step = steps.pop().filter(|_| steps.is_empty()).ok_or_else(|| node.at.mistake("`fails` takes one step"))?;
-        match step.action {
-            Action::Block(..) | Action::Fails { .. } | Action::Expect(_) | Action::Mark(_) | Action::Forget(_) => {
-                Err(node.at.mistake("`fails` takes a step that makes a call, such as `alloc` or `free`"))
-            }
-            _ => Ok(step),
+        if !step.action.makes_a_call() {
+            return Err(node.at.mistake("`fails` takes a step that makes a call, such as `alloc` or `free`"));
         }
+        Ok(step)
     }
 }
 
@@ -249,7 +249,7 @@ fn launch(fields: &Fields) -> Parsed<Launch> {
 pub fn expectation(fields: &Fields) -> Parsed<Expect> {
     let since = fields.optional("since", Node::name)?;
     let mut amounts = Vec::new();
-    for meter in Meter::VARIANTS {
+    for meter in Meter::all() {
         let Some(node) = fields.get(&meter.to_string()) else { continue };
         if node.text().is_ok_and(str::is_empty) {
             return Err(node.unexpected("an amount").help("YAML gives `>` a meaning: write `at least 64 MiB`"));
@@ -258,7 +258,7 @@ pub fn expectation(fields: &Fields) -> Parsed<Expect> {
         if since.is_none() && amount.high.is_some_and(Size::is_negative) {
             return Err(node.at.mistake("a negative amount needs `since`").help("name an earlier reading with `mark`"));
         }
-        amounts.push((*meter, amount));
+        amounts.push((meter, amount));
     }
     let only = fields.many("only", Node::label)?;
     fields.only_if("only", !only.is_empty(), "at least one allocator")?;

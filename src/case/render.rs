@@ -1,5 +1,6 @@
 //! Writes cases as YAML, in one spelling, and names steps in tables.
 
+use super::grammar::Verb;
 use super::*;
 use crate::model::*;
 use crate::text::is_active;
@@ -70,32 +71,36 @@ impl Entries {
 impl Action {
     /// The word that starts the step.
     pub fn word(&self) -> &'static str {
+        self.verb().word()
+    }
+
+    fn verb(&self) -> Verb {
         match self {
-            Action::Alloc(_) => "alloc",
-            Action::Free(_) => "free",
-            Action::Create(_) => "create",
-            Action::Destroy(_) => "destroy",
-            Action::Forget(_) => "forget",
-            Action::Touch(..) => "touch",
-            Action::Verify(_) => "verify",
-            Action::Copy { .. } => "copy",
-            Action::Prefetch(..) => "prefetch",
-            Action::Advise(..) => "advise",
-            Action::Attach { .. } => "attach",
-            Action::Sync(_) => "sync",
-            Action::Trim(_) | Action::TrimPool { .. } => "trim",
-            Action::Reset => "reset",
-            Action::Set { .. } => "set",
-            Action::Record { .. } => "record",
-            Action::Wait { .. } => "wait",
-            Action::Launch(_) => "launch",
-            Action::Mark(_) => "mark",
-            Action::Expect(_) => "expect",
-            Action::Fails { .. } => "fails",
-            Action::Block(Block::Repeat(_), _) => "repeat",
-            Action::Block(Block::Threads(_), _) => "threads",
-            Action::Block(Block::Process(_), _) => "process",
-            Action::Block(Block::Gpu(_) | Block::Context(_), _) => "using",
+            Action::Alloc(_) => Verb::Alloc,
+            Action::Free(_) => Verb::Free,
+            Action::Create(_) => Verb::Create,
+            Action::Destroy(_) => Verb::Destroy,
+            Action::Forget(_) => Verb::Forget,
+            Action::Touch(..) => Verb::Touch,
+            Action::Verify(_) => Verb::Verify,
+            Action::Copy { .. } => Verb::Copy,
+            Action::Prefetch(..) => Verb::Prefetch,
+            Action::Advise(..) => Verb::Advise,
+            Action::Attach { .. } => Verb::Attach,
+            Action::Sync(_) => Verb::Sync,
+            Action::Trim(_) | Action::TrimPool { .. } => Verb::Trim,
+            Action::Reset => Verb::Reset,
+            Action::Set { .. } => Verb::Set,
+            Action::Record { .. } => Verb::Record,
+            Action::Wait { .. } => Verb::Wait,
+            Action::Launch(_) => Verb::Launch,
+            Action::Mark(_) => Verb::Mark,
+            Action::Expect(_) => Verb::Expect,
+            Action::Fails { .. } => Verb::Fails,
+            Action::Block(Block::Repeat(_), _) => Verb::Repeat,
+            Action::Block(Block::Threads(_), _) => Verb::Threads,
+            Action::Block(Block::Process(_), _) => Verb::Process,
+            Action::Block(Block::Gpu(_) | Block::Context(_), _) => Verb::Using,
         }
     }
 

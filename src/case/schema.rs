@@ -1,13 +1,14 @@
 //! The JSON Schema of a case, for editors.
 
 use super::ENV_NAMES;
-use super::grammar::{CASE, Keys, STEPS, StepSpec, Type};
+use super::grammar::{CASE, Keys, Type, Verb};
 use serde_json::{Map, Value, json};
+use strum::VariantArray;
 
 /// The schema as text. It describes the spelling that memback writes; the parser takes more.
 pub fn schema() -> String {
     let bare: Vec<&str> = ["sync", "trim", "reset"].into();
-    let steps: Map<String, Value> = STEPS.iter().map(|spec| (spec.name.into(), step(spec, &bare))).collect();
+    let steps: Map<String, Value> = Verb::VARIANTS.iter().map(|verb| (verb.to_string(), step(*verb, &bare))).collect();
     let mut schema = object(CASE);
     schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
     schema["title"] = json!("memback case");
@@ -19,10 +20,11 @@ pub fn schema() -> String {
     format!("{schema:#}\n")
 }
 
-fn step(spec: &StepSpec, bare: &[&str]) -> Value {
+fn step(verb: Verb, bare: &[&str]) -> Value {
+    let spec = verb.spec();
     let mut forms = vec![object(spec.keys)];
     forms.extend(spec.keys.iter().filter(|(key, _)| Some(*key) == spec.short).map(|(_, short)| of(Type::Many(short))));
-    if bare.contains(&spec.name) {
+    if bare.contains(&verb.word()) {
         forms.push(json!({"type": "null"}));
     }
     json!({"description": spec.about, "anyOf": forms})

@@ -68,6 +68,33 @@ pub enum Action {
     Block(Block, Vec<Step>),
 }
 
+impl Action {
+    /// Whether this is a call to the allocator, and so could go under `fails`.
+    pub fn makes_a_call(&self) -> bool {
+        match self {
+            Action::Block(..) | Action::Fails { .. } | Action::Expect(_) | Action::Mark(_) | Action::Forget(_) => false,
+            Action::Alloc(_)
+            | Action::Free(_)
+            | Action::Create(_)
+            | Action::Destroy(_)
+            | Action::Touch(..)
+            | Action::Verify(_)
+            | Action::Copy { .. }
+            | Action::Prefetch(..)
+            | Action::Advise(..)
+            | Action::Attach { .. }
+            | Action::Sync(_)
+            | Action::Trim(_)
+            | Action::TrimPool { .. }
+            | Action::Reset
+            | Action::Set { .. }
+            | Action::Record { .. }
+            | Action::Wait { .. }
+            | Action::Launch(_) => true,
+        }
+    }
+}
+
 /// A step that runs other steps.
 #[derive(Clone, Debug)]
 pub enum Block {
@@ -163,7 +190,27 @@ impl Step {
         match &self.action {
             Action::Block(_, steps) => steps,
             Action::Fails { step, .. } => std::slice::from_ref(step),
-            _ => &[],
+            Action::Alloc(_)
+            | Action::Free(_)
+            | Action::Create(_)
+            | Action::Destroy(_)
+            | Action::Forget(_)
+            | Action::Touch(..)
+            | Action::Verify(_)
+            | Action::Copy { .. }
+            | Action::Prefetch(..)
+            | Action::Advise(..)
+            | Action::Attach { .. }
+            | Action::Sync(_)
+            | Action::Trim(_)
+            | Action::TrimPool { .. }
+            | Action::Reset
+            | Action::Set { .. }
+            | Action::Record { .. }
+            | Action::Wait { .. }
+            | Action::Launch(_)
+            | Action::Mark(_)
+            | Action::Expect(_) => &[],
         }
     }
 }

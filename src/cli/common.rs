@@ -1,5 +1,6 @@
 //! What the commands share: output, progress, and finding cases.
 
+use crate::allocator::DRIVER;
 use crate::case::discover;
 use crate::model::{Error, Exit, Kind};
 use crate::report;
@@ -160,7 +161,7 @@ impl OneCase {
 /// A known allocator's name; `driver` if none is given.
 pub fn one_allocator(given: Option<String>, settings: &Settings) -> Result<String, Error> {
     let mut selection = Selection { allocators: given.into_iter().collect(), tags: Vec::new() }.checked(settings)?;
-    Ok(selection.allocators.pop().unwrap_or_else(|| "driver".into()))
+    Ok(selection.allocators.pop().unwrap_or_else(|| DRIVER.into()))
 }
 
 pub fn kind(text: &str) -> Result<Kind, String> {

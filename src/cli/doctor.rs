@@ -1,7 +1,7 @@
 //! `memback doctor`.
 
 use super::common::{Done, Format, say};
-use crate::allocator::BUILT_IN;
+use crate::allocator::{BUILT_IN, DRIVER};
 use crate::model::{Error, Exit, Verdict};
 use crate::platform::{Card, Gpu, Host};
 use crate::report::json;
@@ -66,7 +66,7 @@ fn prove(experiment: &Experiment, settings: &mut Settings, probe: &Probe) -> Res
     settings.policy.faults.push(experiment.fault.parse().map_err(Error::Input)?);
     let loaded =
         Loaded::parse("doctor", "<doctor>".into(), experiment.case.into(), settings).map_err(Error::Located)?;
-    let outcome = Runner::new(settings, probe, None).run(&Test::asked_for(loaded, "driver", settings, probe)?);
+    let outcome = Runner::new(settings, probe, None).run(&Test::asked_for(loaded, DRIVER, settings, probe)?);
     settings.policy.faults.pop();
     let (judgement, leak) = (&outcome.judgement, experiment.leak);
     let (works, detail) = match judgement.observed {

@@ -1,6 +1,7 @@
 //! `memback export`.
 
 use super::common::{Done, OneCase, Output, Workers};
+use crate::allocator::{Engine, Profile};
 use crate::model::{Error, Exit};
 use crate::run::Test;
 
@@ -27,7 +28,7 @@ impl Args {
         if let Some(reason) = Test::new(loaded.clone(), &allocator).skipped_tag(&settings) {
             return Err(Error::NoAnswer(format!("{} is not exported: {reason}", loaded.name)));
         }
-        let in_c = matches!(allocator.as_str(), "driver" | "runtime");
+        let in_c = Profile::named(&allocator).is_some_and(|profile| !matches!(profile.engine, Engine::Python(_)));
         if self.output.has_extension(if in_c { &["py"] } else { &["c", "cu"] }) {
             let language = if in_c { "CUDA C" } else { "Python" };
             return Err(Error::Input(format!("a program for {allocator} is in {language}: change -o or --allocator")));

@@ -2,7 +2,7 @@
 
 use super::common::{Done, Output, note, one_allocator, progress, say, tell};
 use super::shrink::minimal;
-use crate::allocator::Profile;
+use crate::allocator::{Profile, Returns};
 use crate::case::Case;
 use crate::model::{Error, Exit, Kind, Verdict};
 use crate::report::text;
@@ -47,8 +47,8 @@ impl Args {
             self.max_size.map_or(GIB.min(probe.gpu().total / 16), |size| size.on(probe.gpu().total)).clamp(1, 1 << 50);
         let about = format!("{} of {} memory on {allocator}", counted(self.runs as usize, "sequence"), joined(&kinds));
         let mut runner = Runner::new(&settings, &probe, None);
-        // JAX never gives its cache back, so no sequence ends clean there.
-        runner.shares = allocator != "jax";
+        // No sequence ends clean on an allocator that never gives its cache back.
+        runner.shares = Returns::of(&allocator) != Returns::Never;
         let (bar, mut unanswered) = (progress(Some(self.runs)), Vec::new());
         for (number, case) in (1..=self.runs).zip(Generator::new(self.seed, kinds, largest, &allocator)) {
             let loaded = Loaded::generated(&format!("sequence-{number}"), &case, &settings).map_err(Error::Located)?;

@@ -1,6 +1,7 @@
 //! `memback init`.
 
 use super::common::{Done, note, say};
+use crate::allocator::DRIVER;
 use crate::case::schema::schema;
 use crate::files;
 use crate::model::{Error, Exit, Kind};
@@ -64,7 +65,7 @@ impl Args {
         write(SCHEMA, &schema())?;
         write(
             "cases/example.yaml",
-            &super::new::template(Path::new("cases/example.yaml"), Kind::Device, "driver", None),
+            &super::new::template(Path::new("cases/example.yaml"), Kind::Device, DRIVER, None),
         )?;
         write("snapshots/.gitignore", "*.snap.new\n*.snap.failed\n")?;
         if let Some(manifest) = manifest {

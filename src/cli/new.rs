@@ -1,7 +1,7 @@
 //! `memback new`.
 
 use super::common::{Done, Workers, kind, one_allocator, say};
-use crate::allocator::Profile;
+use crate::allocator::{Profile, Returns};
 use crate::case::scalar;
 use crate::model::{Error, Exit, Kind};
 use crate::text::{inert, is_active, quoted};
@@ -69,8 +69,8 @@ pub fn template(path: &Path, kind: Kind, allocator: &str, source: Option<&str>) 
     text += &source
         .map_or_else(|| "# source: where it was reported\n".into(), |source| format!("source: {}\n", scalar(source)));
     text += &format!("allocators: [{allocator}]\n");
-    if allocator == "jax" {
-        text += "# JAX keeps what it has taken, so only growth from round to round counts.\nends: steady\n";
+    if Returns::of(allocator) == Returns::Never {
+        text += "# This allocator keeps what it has taken, so only growth from round to round counts.\nends: steady\n";
     }
     text +=
         &format!("steps:\n  - alloc: {{name: a, size: 128 MiB, kind: {kind}}}\n  - touch: a  # write to all of it\n");
@@ -80,7 +80,7 @@ pub fn template(path: &Path, kind: Kind, allocator: &str, source: Option<&str>) 
         _ => "  - expect: {device: at least 128 MiB}  # bytes held, against the baseline\n",
     };
     text += "  - free: a\n";
-    if kind == Kind::Pooled || !matches!(allocator, "driver" | "runtime") {
+    if kind == Kind::Pooled || Returns::of(allocator) != Returns::AtFree {
         text += "  # Without these two, what a pool or a cache keeps is reported as `cached`.\n  - sync\n  - trim\n";
     }
     text + "# Every case ends by asserting that memory is back at its baseline.\n"

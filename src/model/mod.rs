@@ -2,6 +2,7 @@
 
 mod error;
 mod machine;
+mod meter;
 mod mistake;
 mod op;
 mod pattern;
@@ -10,6 +11,7 @@ mod words;
 
 pub use error::{Error, Exit};
 pub use machine::Machine;
+pub use meter::{ByMeter, Meter, ReadFrom, Resolution};
 pub use mistake::{Broken, Mistake, Parsed, Pos};
 pub use op::{Buffer, Op, OpError, OpResult, Raw, Reply};
 pub use pattern::Pattern;

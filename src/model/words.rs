@@ -33,7 +33,6 @@ words! {
     }
     Flag "kebab-case" { Portable, Mapped, WriteCombined, AttachHost }
     Side "kebab-case" { Device, Host }
-    Meter "kebab-case" { Device, Host, Used, Reserved }
     Object "kebab-case" { Stream, Event, Pool, Context, Module, Graph, Range, Handle, Mapping, View }
     Advice "kebab-case" { ReadMostly, PreferDevice, PreferHost, AccessedByDevice }
     Attachment "kebab-case" { Global, Host, Single }

@@ -1,7 +1,7 @@
 //! Turns cases into tests, one for each allocator, and decides which cannot run here.
 
 use super::{Loaded, Probe, Settings};
-use crate::allocator::{Engine, Profile};
+use crate::allocator::{DRIVER, Engine, Profile};
 use crate::case::{Action, Feature, footprint};
 use crate::model::{Error, Kind, Side};
 use crate::text::{counted, quoted, suggest};
@@ -114,7 +114,7 @@ impl Test {
 
     fn is_named(&self) -> bool {
         let named = &self.loaded.case.allocators;
-        named.iter().any(|name| name.text == self.allocator) || (named.is_empty() && self.allocator == "driver")
+        named.iter().any(|name| name.text == self.allocator) || (named.is_empty() && self.allocator == DRIVER)
     }
 
     fn is_for_all(&self) -> bool {
@@ -161,7 +161,7 @@ impl Test {
     /// Whether the test leaves nothing behind in a context that could change the next one's readings.
     pub fn is_plain(&self, probe: &Probe) -> bool {
         let case = &self.loaded.case;
-        self.allocator == "driver"
+        self.allocator == DRIVER
             && case.needs.features.is_empty()
             && case.needs.kinds.iter().all(|kind| matches!(kind, Kind::Device | Kind::Pinned))
             && (case.setup.is_empty() && case.ends.is_empty() && case.env.is_empty() && case.should.is_none())
@@ -172,7 +172,8 @@ impl Test {
     pub fn job(&self, settings: &Settings) -> Job {
         let program = match Profile::named(&self.allocator).map(|profile| profile.engine) {
             Some(Engine::Runtime) => settings.installed.cudart().cloned(),
-            _ => Some(settings.installed.python.clone()),
+            Some(Engine::Python(_)) => Some(settings.installed.python.clone()),
+            Some(Engine::Driver | Engine::Cudarc) | None => None,
         };
         let custom = settings.workers.iter().find(|custom| custom.name == self.allocator).cloned();
         Job {

@@ -6,6 +6,7 @@ use super::messages::{Go, Holdings, Job, Message, Order, Part, Shared};
 use super::recorder::Phase;
 use super::safety::Inherited;
 use super::session::optional;
+use crate::allocator::DRIVER;
 use crate::case::{Action, Ending, Footprint, Step, walk};
 use crate::judge::{Problem, Stop, Trace};
 use crate::model::{Class, Object, OpError, Pos, Raw};
@@ -57,7 +58,7 @@ impl<'a> Interpreter<'a> {
     /// clients there are, one more takes a new page, which stays for the next. A first child pays for it.
     pub(super) fn warm_up_a_child(&mut self) -> Flow {
         self.admit(Footprint::of(Class::Object(Object::Context), 0, 1))?;
-        self.run_child(Job::idle("driver", None, &self.job.policy), Pos::default(), None).map(drop)
+        self.run_child(Job::idle(DRIVER, None, &self.job.policy), Pos::default(), None).map(drop)
     }
 
     fn share(&mut self, steps: &[Step]) -> Flow<BTreeMap<String, Shared>> {

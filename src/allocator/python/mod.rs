@@ -1,5 +1,6 @@
 //! Starts the embedded Python worker for a framework.
 
+use super::Framework;
 use std::path::Path;
 use std::process::Command;
 
@@ -23,12 +24,12 @@ pub const SCRUBBED: &[&str] = &[
 ];
 
 /// The names and sources of the modules that drive `library`, each after those that it imports.
-pub fn modules(library: &str) -> [(String, &'static str); 3] {
+pub fn modules(library: Framework) -> [(String, &'static str); 3] {
     let adapter = match library {
-        "torch" => include_str!("memback_torch.py"),
-        "cupy" => include_str!("memback_cupy.py"),
-        "numba" => include_str!("memback_numba.py"),
-        _ => include_str!("memback_jax.py"),
+        Framework::Torch => include_str!("memback_torch.py"),
+        Framework::Cupy => include_str!("memback_cupy.py"),
+        Framework::Numba => include_str!("memback_numba.py"),
+        Framework::Jax => include_str!("memback_jax.py"),
     };
     [
         ("memback_driver".into(), include_str!("memback_driver.py")),
@@ -38,8 +39,8 @@ pub fn modules(library: &str) -> [(String, &'static str); 3] {
 }
 
 /// `settings` is a JSON object for `serve.py`, to which the modules are added.
-pub fn python_command(python: &Path, library: &str, mut settings: serde_json::Value) -> Command {
-    settings["library"] = library.into();
+pub fn python_command(python: &Path, library: Framework, mut settings: serde_json::Value) -> Command {
+    settings["library"] = library.to_string().into();
     settings["modules"] = serde_json::json!(modules(library));
     let mut command = Command::new(python);
     command.args(["-c", include_str!("serve.py"), &settings.to_string()]);

@@ -1,4 +1,4 @@
-//! The paper run's control flow: rounds, loops, threads, children and `using`.
+//! The checker's control flow: rounds, loops, threads, children and `using`.
 
 use super::names::{Names, Place};
 use super::order::Ordering;
@@ -58,11 +58,7 @@ impl<'c> Checker<'c> {
 
     fn steps(&mut self, steps: &'c [Step]) -> Parsed<()> {
         for step in steps {
-            let operations = match &step.action {
-                Action::Block(block, steps) => self.block(step.at, block, steps).map(|()| 0)?,
-                Action::Fails { step, .. } => self.step(step, true)?,
-                _ => self.step(step, false)?,
-            };
+            let operations = self.step(step, false)?;
             self.names.within_limit(step.at)?;
             self.spend(operations, 0, step.at)?;
             self.peak = self.peak.max(self.names.bytes());
@@ -100,7 +96,7 @@ impl<'c> Checker<'c> {
         Ok(())
     }
 
-    fn block(&mut self, at: Pos, block: &'c Block, steps: &'c [Step]) -> Parsed<()> {
+    pub fn block(&mut self, at: Pos, block: &'c Block, steps: &'c [Step]) -> Parsed<()> {
         let outer = (self.place, self.no_context, self.in_threads, self.in_use.len());
         let refuse = |message: &str| Err(at.mistake(message));
         match block {

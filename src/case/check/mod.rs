@@ -1,4 +1,4 @@
-//! Runs a case on paper, to refuse it before any GPU work if it misuses a name, does what NVIDIA
+//! Follows the steps of a case with no GPU, to refuse it before any GPU work if it misuses a name, does what NVIDIA
 //! calls undefined, or is beyond the limits.
 
 mod flow;

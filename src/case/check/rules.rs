@@ -21,9 +21,10 @@ fn undefined<T>(name: &Name, what: &str) -> Parsed<T> {
 }
 
 impl<'c> Checker<'c> {
-    /// Checks a step that is no block, and counts its operations. A `failing` step changes nothing.
+    /// Checks a step, and counts its operations. A `failing` step changes nothing.
     pub fn step(&mut self, step: &'c Step, failing: bool) -> Parsed<u64> {
-        if self.no_context && !failing && !matches!(step.action, Action::Expect(_) | Action::Mark(_)) {
+        let needs_context = step.action.makes_a_call() || matches!(step.action, Action::Forget(_));
+        if self.no_context && !failing && needs_context {
             return Err(step.at.mistake("with no context, a call belongs under `fails`"));
         }
         match &step.action {
@@ -59,13 +60,15 @@ impl<'c> Checker<'c> {
                 self.order.sync(&name.text);
             }
             Action::TrimPool { pool, .. } | Action::Set { pool, .. } => self.optional(pool, Object::Pool)?,
-            Action::Record { event, stream } | Action::Wait { event, stream } => {
+            Action::Record { event, stream } => {
                 self.object(event, Object::Event)?;
                 self.optional(stream, Object::Stream)?;
-                match step.action {
-                    Action::Record { .. } => self.order.record(&event.text, text(stream)),
-                    _ => self.order.wait(&event.text, text(stream)),
-                }
+                self.order.record(&event.text, text(stream));
+            }
+            Action::Wait { event, stream } => {
+                self.object(event, Object::Event)?;
+                self.optional(stream, Object::Stream)?;
+                self.order.wait(&event.text, text(stream));
             }
             Action::Reset if self.in_threads || !self.in_use.is_empty() => {
                 return Err(step.at.mistake("`reset` cannot go inside `threads`, or inside `using` a context"));
@@ -88,7 +91,10 @@ impl<'c> Checker<'c> {
                         .help(help));
                 }
             }
-            Action::Trim(_) | Action::Fails { .. } | Action::Block(..) => {}
+            Action::Trim(_) => {}
+            Action::Fails { step, .. } => return self.step(step, true),
+            // The steps inside count their own operations.
+            Action::Block(block, steps) => return self.block(step.at, block, steps).map(|()| 0),
         }
         Ok(1)
     }

@@ -136,7 +136,7 @@ impl Writer<'_> {
 
     fn expect(&mut self, step: &Step, expect: &Expect) {
         let since = expect.since.as_ref().map_or_else(|| "zero".into(), |mark| self.program.identifier("m", mark));
-        let metered = expect.amounts.iter().filter(|(meter, _)| *meter <= Meter::Host);
+        let metered = expect.amounts.iter().filter(|(meter, _)| meter.spec().asserted);
         let checks: Vec<_> = metered
             .map(|(meter, amount)| (meter, format!("now.{meter} - {since}.{meter}, {}", bounds(*amount))))
             .collect();
@@ -175,18 +175,24 @@ impl Writer<'_> {
                 self.reading(step, "seen from the parent");
                 self.line(format!("end_child({});", u8::from(*ending == Ending::Kill)));
             }
-            Block::Gpu(_) | Block::Context(_) => self.nested("", |writer| {
-                let enter = match block {
-                    Block::Gpu(gpu) if writer.runtime => format!("use_gpu({gpu}); CHECK(cudaSetDevice({gpu}));"),
-                    Block::Gpu(gpu) => format!("use_gpu({gpu});"),
-                    Block::Context(name) => format!("use_context((CUcontext){});", writer.handle(name)),
-                    _ => String::new(),
-                };
-                writer.line("CUcontext outer = context;");
-                writer.line(enter);
-                writer.steps(steps);
-                writer.line("use_context(outer);");
-            }),
+            Block::Gpu(gpu) if self.runtime => {
+                self.elsewhere(format!("use_gpu({gpu}); CHECK(cudaSetDevice({gpu}));"), steps)
+            }
+            Block::Gpu(gpu) => self.elsewhere(format!("use_gpu({gpu});"), steps),
+            Block::Context(name) => {
+                let context = self.handle(name);
+                self.elsewhere(format!("use_context((CUcontext){context});"), steps);
+            }
         }
+    }
+
+    /// Writes steps that run on the GPU or in the context that the statement `enter` makes current.
+    fn elsewhere(&mut self, enter: String, steps: &[Step]) {
+        self.nested("", |writer| {
+            writer.line("CUcontext outer = context;");
+            writer.line(enter);
+            writer.steps(steps);
+            writer.line("use_context(outer);");
+        });
     }
 }

@@ -21,7 +21,7 @@ pub fn export(name: &str, case: &Case, allocator: &str) -> Result<String, Error>
     let program = Program { name, case, profile, identifiers: HashMap::new(), body: String::new(), depth: 1 };
     Ok(match profile.engine {
         Engine::Python(library) => python::write(program, library),
-        _ => c::write(program),
+        Engine::Driver | Engine::Runtime | Engine::Cudarc => c::write(program),
     })
 }
 
@@ -82,9 +82,8 @@ impl Program<'_> {
             ends.and_then(|ends| ends.expect.amounts.iter().find(|(named, _)| *named == meter))
                 .map(|(_, amount)| *amount)
         };
-        let limits =
-            [Meter::Device, Meter::Host].map(|meter| (meter, named(meter).or((!steady).then_some(Amount::ZERO))));
-        (self.case.rounds_for(steady), limits.into())
+        let limits = Meter::asserted().map(|meter| (meter, named(meter).or((!steady).then_some(Amount::ZERO))));
+        (self.case.rounds_for(steady), limits.collect())
     }
 }
 

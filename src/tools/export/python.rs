@@ -1,7 +1,7 @@
 //! An exported Python program: the steps, then the same adapter that the worker uses.
 
 use super::program::{Program, bounds, size};
-use crate::allocator::modules;
+use crate::allocator::{Framework, modules};
 use crate::case::*;
 use crate::model::*;
 
@@ -27,7 +27,7 @@ fn stream(name: &Option<Name>) -> String {
     optional(name.as_ref().map(|name| &name.text))
 }
 
-pub fn write(mut program: Program, library: &str) -> String {
+pub fn write(mut program: Program, library: Framework) -> String {
     let (case, mut functions) = (program.case, String::new());
     function(&mut program, "setup", &case.setup, &mut functions);
     function(&mut program, "steps", &case.steps, &mut functions);
@@ -163,6 +163,13 @@ fn call(action: &Action) -> String {
             )
         }
         // Only the driver has the rest, so `export` has refused the case.
-        _ => "pass".into(),
+        Action::Advise(..)
+        | Action::Attach { .. }
+        | Action::TrimPool { .. }
+        | Action::Set { .. }
+        | Action::Record { .. }
+        | Action::Wait { .. } => "pass".into(),
+        // `suite` writes these, since they have steps inside.
+        Action::Fails { .. } | Action::Block(..) => "pass".into(),
     }
 }

@@ -1,6 +1,7 @@
 //! From the events of a trace to the steps of a case.
 
 use super::fold::fold;
+use crate::allocator::{Profile, Returns};
 use crate::case::*;
 use crate::model::*;
 use crate::text::counted;
@@ -93,12 +94,14 @@ impl Trace {
 
     pub fn replay(mut self, file: &str, allocator: Option<&str>) -> Result<(Case, Vec<String>), String> {
         let allocator = allocator.unwrap_or(self.allocator);
-        // Streams make no difference to the driver's plain allocations, and JAX has none.
-        let (moves, streams) = self.moves(!matches!(allocator, "driver" | "runtime" | "jax" | "jax-platform"));
+        let (moves, streams) = self.moves(Profile::named(allocator).is_none_or(Profile::caches_by_stream));
         if !moves.iter().any(|step| matches!(step, Move::Alloc { .. })) {
             return Err(format!("it is {}, but has no allocation", self.origin));
         }
-        let closing = if allocator == "driver" { Vec::new() } else { vec![Action::Sync(None), Action::Trim(None)] };
+        let closing = match Returns::of(allocator) {
+            Returns::AtFree => Vec::new(),
+            Returns::AtTrim | Returns::Never => vec![Action::Sync(None), Action::Trim(None)],
+        };
         let (mut steps, mut live, mut written) = (Vec::new(), BTreeSet::new(), streams + closing.len());
         let runs = fold(&moves).into_iter().flat_map(|(run, times)| {
             let piece = if times == 1 { 1 } else { run.len() };

@@ -1,6 +1,7 @@
 //! Reads the CSV log of RMM's logging adaptor.
 
 use super::replay::{Event, Trace};
+use crate::allocator::DRIVER;
 use crate::text::{counted, decode, quoted};
 
 const NEITHER: &str = "it is neither an RMM log (`Time,Action,Pointer,Size,Stream`) nor a PyTorch memory snapshot";
@@ -43,7 +44,7 @@ pub fn read(bytes: Vec<u8>) -> Result<Trace, String> {
     };
     let stream = column("stream");
 
-    let mut trace = Trace { allocator: "driver", origin: "an RMM log", ..Trace::default() };
+    let mut trace = Trace { allocator: DRIVER, origin: "an RMM log", ..Trace::default() };
     let mut failures = 0;
     while let Some(record) = records.next() {
         let field = |index: usize| {

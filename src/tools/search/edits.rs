@@ -32,9 +32,14 @@ pub fn without(case: &Case, ids: &HashSet<u32>) -> Case {
 
 /// Puts a block's steps in its place.
 pub fn unwrapped(case: &Case, id: u32) -> Case {
-    rebuilt(case, &|step| match step.action {
-        Action::Block(_, inner) if step.id == id => inner,
-        _ => vec![step],
+    rebuilt(case, &|step| {
+        if step.id == id
+            && let Action::Block(_, inner) = step.action
+        {
+            inner
+        } else {
+            vec![step]
+        }
     })
 }
 
@@ -57,7 +62,15 @@ fn names_used(action: &Action) -> Vec<&Name> {
         Action::Record { event, .. } | Action::Wait { event, .. } => vec![event],
         Action::Copy { from, to } => vec![from, to],
         Action::Launch(launch) => launch.buffer.iter().collect(),
-        _ => Vec::new(),
+        Action::Sync(None)
+        | Action::Trim(_)
+        | Action::TrimPool { .. }
+        | Action::Reset
+        | Action::Set { .. }
+        | Action::Mark(_)
+        | Action::Expect(_)
+        | Action::Fails { .. }
+        | Action::Block(..) => Vec::new(),
     }
 }
 
@@ -81,7 +94,27 @@ pub fn numbers(action: &mut Action) -> (Option<&mut u64>, Option<&mut Size>) {
         Action::Alloc(alloc) => (Some(&mut alloc.count), Some(&mut alloc.size)),
         Action::Create(create) => (Some(&mut create.count), create.size.as_mut()),
         Action::Block(Block::Repeat(count) | Block::Threads(count), _) => (Some(count), None),
-        _ => (None, None),
+        Action::Block(Block::Process(_) | Block::Gpu(_) | Block::Context(_), _)
+        | Action::Free(_)
+        | Action::Destroy(_)
+        | Action::Forget(_)
+        | Action::Touch(..)
+        | Action::Verify(_)
+        | Action::Copy { .. }
+        | Action::Prefetch(..)
+        | Action::Advise(..)
+        | Action::Attach { .. }
+        | Action::Sync(_)
+        | Action::Trim(_)
+        | Action::TrimPool { .. }
+        | Action::Reset
+        | Action::Set { .. }
+        | Action::Record { .. }
+        | Action::Wait { .. }
+        | Action::Launch(_)
+        | Action::Mark(_)
+        | Action::Expect(_)
+        | Action::Fails { .. } => (None, None),
     }
 }
 
@@ -96,6 +129,24 @@ pub const PLAINER: &[fn(&mut Action)] = &[
         Action::Alloc(alloc) => (alloc.flags, alloc.stream, alloc.pool) = Default::default(),
         Action::Free(free) | Action::Destroy(free) => **free = Free::new(free.name.clone()),
         Action::Touch(_, from) => *from = None,
-        _ => {}
+        Action::Create(_)
+        | Action::Forget(_)
+        | Action::Verify(_)
+        | Action::Copy { .. }
+        | Action::Prefetch(..)
+        | Action::Advise(..)
+        | Action::Attach { .. }
+        | Action::Sync(_)
+        | Action::Trim(_)
+        | Action::TrimPool { .. }
+        | Action::Reset
+        | Action::Set { .. }
+        | Action::Record { .. }
+        | Action::Wait { .. }
+        | Action::Launch(_)
+        | Action::Mark(_)
+        | Action::Expect(_)
+        | Action::Fails { .. }
+        | Action::Block(..) => {}
     },
 ];

@@ -1,5 +1,6 @@
 //! Random sequences that are valid and free all that they allocate.
 
+use crate::allocator::Returns;
 use crate::case::*;
 use crate::model::*;
 use crate::platform::BLOCK;
@@ -136,8 +137,9 @@ impl Iterator for Generator {
             let moves = self.moves.new_tree(&mut self.runner).ok()?.current();
             steps = self.steps(moves);
         }
+        let returns = Returns::of(&self.allocator);
         // A plain free must give memory back by itself; pools and caches are allowed a sync and a trim.
-        if self.allocator != "driver"
+        if returns != Returns::AtFree
             || steps.iter().any(|step| matches!(step, Action::Alloc(alloc) if alloc.kind == Kind::Pooled))
         {
             steps.extend([Action::Sync(None), Action::Trim(None)]);
@@ -145,7 +147,7 @@ impl Iterator for Generator {
         Some(Case {
             allocators: vec![(&self.allocator).into()],
             steps: steps.into_iter().map(Step::from).collect(),
-            ends: (self.allocator == "jax")
+            ends: (returns == Returns::Never)
                 .then(|| Ends { steady: true, expect: Expect::default() })
                 .into_iter()
                 .collect(),
