@@ -133,7 +133,8 @@ fn run(shared: &Shared, test: &Test) -> Result<(), Failed> {
         _ => outcome.exit(shared.strict) == Exit::Fine,
     };
     if passes {
-        if !notes.is_empty() || outcome.verdict() != Verdict::Pass {
+        let is_inexact = outcome.ruled_out().is_some_and(|ruled_out| ruled_out.under > 0);
+        if !notes.is_empty() || is_inexact || outcome.verdict() != Verdict::Pass {
             anstream::eprint!("{line}{notes}");
         }
         return Ok(());

@@ -12,9 +12,11 @@ compile_error!("memback reads its meters from /proc, so it builds for Linux only
 mod allocator;
 mod case;
 mod cli;
+mod figures;
 mod files;
 mod harness;
 mod judge;
+mod measure;
 mod model;
 mod platform;
 mod report;
@@ -27,6 +29,7 @@ mod units;
 mod version;
 mod watch;
 mod worker;
+mod workload;
 
 pub use allocator::{Allocator, Description, Request, Usage, serve};
 pub use cli::cli;

@@ -2,7 +2,6 @@
 
 use crate::model::Op;
 use crate::platform::{Backend, Card, Cuda, Gpu, pinned_by, system_shmem};
-use crate::worker::shmem_kept;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -155,7 +154,7 @@ pub fn watch(mut command: Command, gpus: &[Gpu], interval: Duration, within: Dur
     let most_pinned = samples.iter().map(|sample| sample.host).max();
     Ok(Watched {
         holders: holders.filter(|holder| holder.device.is_some() || holder.host > 0).collect(),
-        shmem: shmem_kept(shmem, most_pinned),
+        shmem: crate::platform::shared_memory_kept(shmem, system_shmem(), most_pinned),
         company: (!meter.cards.is_empty()).then_some(!before.is_empty()),
         status,
         samples,

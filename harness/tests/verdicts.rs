@@ -181,7 +181,7 @@ fn beside_a_real_neighbour_on_the_stand_in(#[values("0", "70000")] pid_shift: &s
     let mut neighbour =
         folder.program(neighbour).env_remove("STANDIN_LOG").stdout(std::process::Stdio::piped()).spawn().unwrap();
     std::io::Read::read_exact(neighbour.stdout.as_mut().unwrap(), &mut [0; 6]).unwrap();
-    (0..10).for_each(|number| _ = folder.write(&format!("cases/{number}.yaml"), CLEAN));
+    (0..10).for_each(|number| _ = folder.write(&format!("cases/{number}.yaml"), CLEAN.replace("64", "4")));
     let runs = ["", "--fault beneath:size=2MiB"].map(|options| folder.results(options));
     neighbour.kill().and_then(|()| neighbour.wait()).unwrap();
     for (results, expected) in runs.iter().zip(["pass", "leak, growing"]) {

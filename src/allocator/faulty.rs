@@ -1,49 +1,84 @@
 //! Plants faults between the interpreter and any allocator, real or simulated.
 
-use super::{Fault, FaultName};
+use super::{Fault, FaultName, optional};
 use crate::model::{Buffer, Kind, Object, Op, OpResult, Raw, Reply, Side};
 use crate::platform::{BLOCK, Backend};
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::time::Instant;
 
+/// The ids of buffers that `beneath` loses through the allocator itself start here, far from any case's.
+const FIRST_LOST_ID: u64 = 1 << 48;
+
+struct Planted {
+    fault: Fault,
+    /// How many buffers have matched it.
+    matched: u64,
+    fired: bool,
+}
+
+struct Live {
+    buffer: Buffer,
+    /// The byte that was last written to it.
+    written: Option<u8>,
+}
+
 pub struct Faulty {
     inner: Box<dyn Backend>,
-    /// Each fault, and how many buffers have matched it.
-    faults: Vec<(Fault, u64)>,
+    planted: Vec<Planted>,
+    /// Whether the allocator carries out `pool-forgets` itself.
+    pool_can_forget: bool,
     armed: bool,
-    /// By id, with the byte last written to each.
-    live: BTreeMap<u64, (Buffer, Option<u8>)>,
+    /// By id.
+    live: BTreeMap<u64, Live>,
     postponed: VecDeque<(Instant, Op)>,
+    lost: u64,
 }
 
 impl Faulty {
-    pub fn over(inner: Box<dyn Backend>, faults: &[Fault]) -> Box<dyn Backend> {
+    pub fn over(inner: Box<dyn Backend>, faults: &[Fault], pool_can_forget: bool) -> Box<dyn Backend> {
         if faults.is_empty() {
             return inner;
         }
-        let faults = faults.iter().map(|fault| (fault.clone(), 0)).collect();
-        Box::new(Faulty { inner, faults, armed: false, live: BTreeMap::new(), postponed: VecDeque::new() })
+        let planted = faults.iter().map(|fault| Planted { fault: fault.clone(), matched: 0, fired: false }).collect();
+        Box::new(Faulty {
+            inner,
+            planted,
+            pool_can_forget,
+            armed: false,
+            live: BTreeMap::new(),
+            postponed: VecDeque::new(),
+            lost: 0,
+        })
     }
 
-    fn has(&self, name: FaultName) -> bool {
-        self.armed && self.faults.iter().any(|(fault, _)| fault.name == name)
+    /// Whether a fault of this name is planted and switched on. If so, it counts as having fired.
+    fn fires(&mut self, name: FaultName) -> bool {
+        let planted = self.planted.iter_mut().filter(|planted| self.armed && planted.fault.name == name);
+        planted.map(|planted| planted.fired = true).count() > 0
     }
 
     /// The first fault of this name that strikes this buffer.
     fn strikes(&mut self, name: FaultName, buffer: Buffer) -> Option<Fault> {
-        let touched = self.live.get(&buffer.id).is_some_and(|(_, byte)| byte.is_some());
+        let touched = self.live.get(&buffer.id).is_some_and(|live| live.written.is_some());
         let newest = self.live.keys().next_back() == Some(&buffer.id);
-        self.faults.iter_mut().filter(|(fault, _)| self.armed && fault.name == name).find_map(|(fault, count)| {
+        for planted in self.planted.iter_mut().filter(|planted| self.armed && planted.fault.name == name) {
+            let fault = &planted.fault;
             let matches = fault.kind.is_none_or(|kind| kind == buffer.kind)
                 && (fault.above + 1..fault.below).contains(&buffer.size)
                 && (touched || !fault.touched)
                 && !(newest && fault.unordered);
-            *count += u64::from(matches);
-            (matches && count.is_multiple_of(fault.every)).then(|| fault.clone())
-        })
+            planted.matched += u64::from(matches);
+            if matches && planted.matched.is_multiple_of(fault.every) {
+                // `overwrite` has an effect only if there is something to damage.
+                planted.fired |= name != FaultName::Overwrite;
+                return Some(fault.clone());
+            }
+        }
+        None
     }
 
+    /// Carries out the late frees that are due, or `all` of them.
     fn release(&mut self, all: bool) -> OpResult<()> {
         while let Some((due, _)) = self.postponed.front()
             && (all || *due <= Instant::now())
@@ -57,8 +92,9 @@ impl Faulty {
     /// Damages the newest buffer that has been written to, other than `busy`.
     fn overwrite(&mut self, busy: Buffer) -> OpResult<()> {
         if self.strikes(FaultName::Overwrite, busy).is_some() {
-            let written = self.live.values().rev().filter(|(buffer, _)| buffer.id != busy.id);
-            if let Some((buffer, byte)) = written.filter_map(|(buffer, byte)| Some((*buffer, (*byte)?))).next() {
+            let mut others = self.live.values().rev().filter(|live| live.buffer.id != busy.id);
+            if let Some((buffer, byte)) = others.find_map(|live| Some((live.buffer, live.written?))) {
+                self.fires(FaultName::Overwrite);
                 self.inner.apply(&Op::Fill { buffer, byte: !byte, from: buffer.kind.home() })?;
             }
         }
@@ -66,20 +102,31 @@ impl Faulty {
     }
 
     fn allocated(&mut self, buffer: Buffer) -> OpResult<()> {
-        self.live.insert(buffer.id, (buffer, None));
+        self.live.insert(buffer.id, Live { buffer, written: None });
+        if self.pool_can_forget && buffer.kind == Kind::Device {
+            self.fires(FaultName::PoolForgets);
+        }
         if let Some(fault) = self.strikes(FaultName::Beneath, buffer) {
-            let size = fault.size.unwrap_or(buffer.size);
             let kind = if matches!(buffer.kind, Kind::Managed | Kind::Pinned) { buffer.kind } else { Kind::Device };
-            let address = self.inner.apply(&Op::Probe { kind, size })?.address.unwrap_or(0);
-            if kind == Kind::Managed {
-                self.inner.apply(&Op::Fill {
-                    buffer: Buffer { id: 0, address, size, kind },
-                    byte: 1,
-                    from: Side::Device,
-                })?;
-            }
+            self.lose(kind, fault.size.unwrap_or(buffer.size))?;
         }
         self.overwrite(buffer)
+    }
+
+    /// Allocates memory that no case has a name for: beneath the allocator if it can do that, or else through it.
+    fn lose(&mut self, kind: Kind, size: i64) -> OpResult<()> {
+        self.lost += 1;
+        let id = FIRST_LOST_ID + self.lost;
+        let reply = match optional(self.inner.apply(&Op::Probe { kind, size }))? {
+            Some(reply) => reply,
+            None => self.inner.apply(&Op::alloc(id, size, kind))?,
+        };
+        if kind == Kind::Managed {
+            // Managed memory takes nothing until it is touched.
+            let buffer = Buffer { id, address: reply.address.unwrap_or(0), size, kind };
+            self.inner.apply(&Op::Fill { buffer, byte: 1, from: Side::Device })?;
+        }
+        Ok(())
     }
 
     fn free(&mut self, op: &Op, buffer: Buffer) -> OpResult {
@@ -111,17 +158,19 @@ impl Backend for Faulty {
         self.release(matches!(op, Op::Trim { .. } | Op::Reset))?;
         let mut reply = match *op {
             Op::Free { buffer, .. } => return self.free(op, buffer),
-            Op::Trim { .. } if self.has(FaultName::NoTrim) => return Ok(Reply::default()),
-            Op::Reset if self.has(FaultName::NoReset) => return Ok(Reply::default()),
+            Op::Trim { .. } if self.fires(FaultName::NoTrim) => return Ok(Reply::default()),
+            Op::Reset if self.fires(FaultName::NoReset) => return Ok(Reply::default()),
             _ => self.inner.apply(op)?,
         };
         match *op {
             Op::Alloc { id, size, kind, .. } => {
                 self.allocated(Buffer { id, address: reply.address.unwrap_or(0), size, kind })?
             }
-            Op::Fill { buffer, byte, .. } => drop(self.live.entry(buffer.id).and_modify(|live| live.1 = Some(byte))),
-            Op::Reset => self.live.retain(|_, (buffer, _)| buffer.kind.survives_reset()),
-            Op::Read if self.faults.iter().any(|(fault, _)| fault.name == FaultName::Neighbour) => {
+            Op::Fill { buffer, byte, .. } => {
+                self.live.entry(buffer.id).and_modify(|live| live.written = Some(byte));
+            }
+            Op::Reset => self.live.retain(|_, live| live.buffer.kind.survives_reset()),
+            Op::Read if self.planted.iter().any(|planted| planted.fault.name == FaultName::Neighbour) => {
                 let blocks = RandomState::new().hash_one(0) % 512;
                 reply.free = reply.free.map(|free| free - blocks as i64 * BLOCK);
             }
@@ -132,7 +181,7 @@ impl Backend for Faulty {
 
     fn raw(&mut self, raw: &Raw) -> OpResult {
         match *raw {
-            Raw::TrimPool { .. } if self.has(FaultName::NoTrim) => return Ok(Reply::default()),
+            Raw::TrimPool { .. } if self.fires(FaultName::NoTrim) => return Ok(Reply::default()),
             Raw::Destroy { kind: Object::Handle, handle, size } => {
                 let handle = Buffer { id: 0, address: handle, size, kind: Kind::Vmm };
                 if self.strikes(FaultName::NoFree, handle).is_some() {
@@ -148,7 +197,15 @@ impl Backend for Faulty {
 
     fn arm(&mut self, armed: bool) {
         self.armed = armed;
-        self.faults.iter_mut().for_each(|(_, count)| *count = 0);
+        for planted in &mut self.planted {
+            planted.matched = 0;
+            // These two change every reading.
+            planted.fired = matches!(planted.fault.name, FaultName::Neighbour | FaultName::NoNvml);
+        }
+    }
+
+    fn faults_fired(&self) -> Vec<String> {
+        self.planted.iter().filter(|planted| planted.fired).map(|planted| planted.fault.text.clone()).collect()
     }
 
     fn exit(&mut self) {

@@ -2,7 +2,7 @@
 
 use super::common::{Done, Format, say};
 use crate::allocator::{BUILT_IN, DRIVER};
-use crate::model::{Error, Exit, Verdict};
+use crate::model::{Error, Exit, Meter, Verdict};
 use crate::platform::{Card, Gpu, Host};
 use crate::report::json;
 use crate::run::{Loaded, Outcome, Probe, Runner, Settings, SettingsArgs, Test};
@@ -48,12 +48,12 @@ fn named(outcome: &Outcome) -> bool {
 #[rustfmt::skip]
 const EXPERIMENTS: &[Experiment] = &[
     Experiment { meter: "device", leak: "4 MiB that no pointer shows", fault: "beneath", case: DEVICE,
-        seen: |outcome| outcome.trace.end.is_some_and(|end| end.device >= Some(4 * MIB)) },
+        seen: |outcome| outcome.trace.end.is_some_and(|end| end[Meter::Device] >= Some(4 * MIB)) },
     Experiment { meter: PER_PROCESS, leak: "4 MiB that no pointer shows", fault: "beneath", case: DEVICE,
-        seen: |outcome| outcome.abilities.own && outcome.trace.end.is_some_and(|end| end.own >= Some(4 * MIB)) },
+        seen: |outcome| outcome.abilities.per_process && outcome.trace.end.is_some_and(|end| end.per_process >= Some(4 * MIB)) },
     Experiment { meter: "host", leak: "4 MiB of pinned memory that no pointer shows", fault: "beneath",
         case: "steps: [alloc: {name: a, size: 4 MiB, kind: pinned}, free: a]",
-        seen: |outcome| outcome.trace.end.is_some_and(|end| end.host >= Some(4 * MIB)) },
+        seen: |outcome| outcome.trace.end.is_some_and(|end| end[Meter::Host] >= Some(4 * MIB)) },
     Experiment { meter: "pointer queries", leak: "1 byte in a shared block", fault: "no-free", seen: named,
         case: "{setup: [alloc: {name: anchor, size: 512}], steps: [alloc: {name: a, size: 1}, free: a]}" },
     Experiment { meter: "pointer queries", leak: "4 KiB of registered memory", fault: "no-free", seen: named,
@@ -82,10 +82,6 @@ fn prove(experiment: &Experiment, settings: &mut Settings, probe: &Probe) -> Res
         }
     };
     Ok(Proof { meter: experiment.meter, works, detail })
-}
-
-fn others(host: &Host, gpu: &Gpu) -> Option<Vec<(u32, Option<i64>)>> {
-    if host.simulated { Some(Vec::new()) } else { Card::open(&gpu.uuid)?.processes() }
 }
 
 fn warnings(host: &Host) -> Vec<&'static str> {
@@ -121,7 +117,7 @@ impl Args {
         let probe = Probe::take(&settings)?;
         let host = &probe.host;
         // Before the experiments, whose own workers would be listed.
-        let company: Vec<_> = host.gpus.iter().map(|gpu| others(host, gpu)).collect();
+        let neighbours: Vec<_> = host.gpus.iter().map(|gpu| host.processes_on(gpu)).collect();
         let proofs = EXPERIMENTS
             .iter()
             .map(|experiment| prove(experiment, &mut settings, &probe))
@@ -131,7 +127,7 @@ impl Args {
             let missing: serde_json::Map<_, _> = missing.map(|(name, reason)| (name.into(), reason.into())).collect();
             say(&json::printed(&serde_json::json!({
                 "format": json::FORMAT, "machine": probe.machine, "library": host.library, "gpus": host.gpus,
-                "others": company, "meters": proofs, "missing": missing, "warnings": warnings(host),
+                "others": neighbours, "meters": proofs, "missing": missing, "warnings": warnings(host),
             })));
         } else {
             let mut rows = vec![["machine".into(), probe.machine.to_string()]];
@@ -142,7 +138,7 @@ impl Args {
             ];
             rows.extend(facts.into_iter().filter_map(|(name, value)| Some([name.into(), value.clone()?])));
             rows.push(["CUDA".into(), host.cuda.clone()]);
-            for (gpu, others) in host.gpus.iter().zip(company) {
+            for (gpu, others) in host.gpus.iter().zip(neighbours) {
                 let free = gpu.free.map_or_else(|| "unmeasured".into(), |free| format!("{} MiB", free / MIB));
                 rows.push([
                     format!("GPU {}", gpu.ordinal),

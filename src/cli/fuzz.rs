@@ -49,6 +49,8 @@ impl Args {
         let mut runner = Runner::new(&settings, &probe, None);
         // No sequence ends clean on an allocator that never gives its cache back.
         runner.shares = Returns::of(&allocator) != Returns::Never;
+        // Time goes to more sequences, not to more rounds of each.
+        runner.thorough = false;
         let (bar, mut unanswered) = (progress(Some(self.runs)), Vec::new());
         for (number, case) in (1..=self.runs).zip(Generator::new(self.seed, kinds, largest, &allocator)) {
             let loaded = Loaded::generated(&format!("sequence-{number}"), &case, &settings).map_err(Error::Located)?;

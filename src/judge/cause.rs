@@ -1,47 +1,92 @@
 //! Names the cause of a leak from the evidence, and says what to do about it.
 
-use super::{Culprit, Leak, Problem, Trace};
-use crate::model::{Cause, Class};
+use super::{Culprit, Evidence, Further, Growth, Leak, Problem, Trace};
+use crate::figures::{how_many, rounded_bytes};
+use crate::model::{Cause, Class, Meter};
 use crate::text::quoted;
 use crate::units::bytes;
 
 /// The leak that a trace shows, if it shows one, and the problem to report for it.
 pub fn leak(trace: &Trace) -> Option<(Leak, Problem)> {
-    let Some(evidence) = &trace.evidence else {
-        let (at, kept) = trace.orphaned?;
-        let problem = Problem::new(at, format!("{} of a child's pinned memory outlived it", bytes(kept)))
-            .detail("the system's `Shmem` did not come back down");
-        return Some((Leak { cause: Cause::NotReleased, bytes: kept, culprit: None, growth: None }, problem));
-    };
-    let growth = evidence.growth.map(|(growth, _)| growth);
-    let (cause, culprit) = match evidence {
-        _ if evidence.never_freed.is_some() => (Cause::NeverFreed, &evidence.never_freed),
-        _ if evidence.back_after_trim => (Cause::Cached, &evidence.lingering),
-        _ if evidence.pinning.is_some() => (Cause::Fragmented, &evidence.pinning),
-        _ if evidence.not_released.is_some() => (Cause::NotReleased, &evidence.not_released),
-        _ if growth.is_some_and(|growth| growth <= 0) => (Cause::OneTime, &None),
-        _ if evidence.strays.is_some() => (Cause::NeverFreed, &evidence.strays),
-        _ => (Cause::Growing, &None),
-    };
-    // A small buffer in a shared block, or a registered one, moves no meter.
-    let metered =
-        trace.end.map_or(0, |end| if end.held() > 0 { end.held() } else { end.reserved.max(end.used).unwrap_or(0) });
-    let asked = culprit.as_ref().map_or(0, |culprit| culprit.bytes);
-    let batched = trace.end.is_some_and(|end| end.batches.is_some()) && asked > 0;
-    let held = evidence.held.unwrap_or(if metered > 0 && !batched { metered } else { asked });
-
-    let mut message = format!("memory is not back ({cause}): {} held after round {}", bytes(held), evidence.round);
-    match evidence.growth {
-        Some((..=0, rounds)) => message += &format!("; {rounds} further rounds added nothing"),
-        Some((growth, _)) => message += &format!("; each further round adds {}", bytes(growth)),
-        None if cause == Cause::Growing => message += "; no further round could run, so it may be a one-time cost",
-        None => {}
+    let Some(evidence) = &trace.evidence else { return leak_before_an_end(trace) };
+    let (cause, culprit) = cause(evidence);
+    if culprit.is_none() && trace.outlived.is_some() {
+        return leak_before_an_end(trace);
     }
-    let details = culprit.iter().map(|culprit| blame(cause, culprit)).chain(evidence.excess.iter().cloned());
-    let problem = Problem::new(culprit.as_ref().map(|culprit| culprit.at).unwrap_or_default(), message)
-        .detail(details.collect::<Vec<_>>().join("; "))
-        .help(next_step(cause, culprit.as_ref()));
-    Some((Leak { cause, bytes: held, culprit: culprit.clone(), growth }, problem))
+    let held = evidence.held.unwrap_or_else(|| held(trace, culprit));
+    let further = evidence.further;
+
+    let message = format!(
+        "memory is not back ({cause}): {} held after round {}{}",
+        bytes(held),
+        evidence.round,
+        what_came_next(cause, further)
+    );
+    let details: Vec<String> =
+        culprit.iter().map(|culprit| blame(cause, culprit)).chain(evidence.excess.clone()).collect();
+    let problem = Problem::new(culprit.map(|culprit| culprit.at).unwrap_or_default(), message)
+        .detail(details.join("; "))
+        .help(next_step(cause, culprit, further));
+    let ruled_out = further.filter(|_| cause == Cause::OneTime).map(|further| further.ruled_out);
+    let growth = further.map(|further| further.per_round);
+    Some((Leak { cause, bytes: held, culprit: culprit.cloned(), growth, ruled_out }, problem))
+}
+
+/// A leak around the end of a child process or of a context, of which the round's end shows nothing.
+fn leak_before_an_end(trace: &Trace) -> Option<(Leak, Problem)> {
+    let cause = Cause::NotReleased;
+    let leak = |bytes, culprit| Leak { cause, bytes, culprit, growth: None, ruled_out: None };
+    if let Some(culprit) = &trace.outlived {
+        let message =
+            format!("memory is not back ({cause}): {} held until its process or context ended", bytes(culprit.bytes));
+        let problem =
+            Problem::new(culprit.at, message).detail(blame(cause, culprit)).help(next_step(cause, None, None));
+        return Some((leak(culprit.bytes, Some(culprit.clone())), problem));
+    }
+    let (at, kept) = trace.orphaned?;
+    let problem = Problem::new(at, format!("{} of a child's pinned memory outlived it", bytes(kept)))
+        .detail("the system's `Shmem` did not come back down");
+    Some((leak(kept, None), problem))
+}
+
+/// The first cause that fits.
+fn cause(evidence: &Evidence) -> (Cause, Option<&Culprit>) {
+    let has_stopped = evidence.further.is_some_and(|further| further.growth <= Growth::Levelled);
+    match evidence {
+        Evidence { never_freed: Some(culprit), .. } => (Cause::NeverFreed, Some(culprit)),
+        Evidence { back_after_trim: true, lingering, .. } => (Cause::Cached, lingering.as_ref()),
+        Evidence { pinning: Some(culprit), .. } => (Cause::Fragmented, Some(culprit)),
+        Evidence { not_released: Some(culprit), .. } => (Cause::NotReleased, Some(culprit)),
+        _ if has_stopped => (Cause::OneTime, None),
+        Evidence { strays: Some(culprit), .. } => (Cause::NeverFreed, Some(culprit)),
+        _ => (Cause::Growing, None),
+    }
+}
+
+/// The size of the leak: what the meters show, or else what the buffers asked for.
+fn held(trace: &Trace, culprit: Option<&Culprit>) -> i64 {
+    let asked = culprit.map_or(0, |culprit| culprit.bytes);
+    let Some(end) = trace.end else { return asked };
+    let metered = if end.total() > 0 { end.total() } else { end[Meter::Reserved].max(end[Meter::Used]).unwrap_or(0) };
+    // A small buffer in a shared block moves no meter, and batches blur what a managed one holds.
+    let is_blurred = end.batches.is_some() && asked > 0;
+    if metered > 0 && !is_blurred { metered } else { asked }
+}
+
+/// The rest of the message: what further rounds showed.
+fn what_came_next(cause: Cause, further: Option<Further>) -> String {
+    let Some(Further { growth, rounds, per_round, ruled_out, .. }) = further else {
+        let unknown = "; no further round could run, so it may be a one-time cost";
+        return if cause == Cause::Growing { unknown.into() } else { String::new() };
+    };
+    let rounds = how_many(rounds, "further round");
+    match growth {
+        Growth::Flat if cause == Cause::OneTime => format!("; after that, {ruled_out}"),
+        Growth::Levelled if cause == Cause::OneTime => format!("; it rose again and levelled off, with {ruled_out}"),
+        Growth::CannotTell if cause == Cause::Growing => format!("; {rounds} were too few to rule out that it goes on"),
+        _ if per_round > 0 => format!("; each further round adds {}", rounded_bytes(per_round)),
+        _ => format!("; {rounds} added nothing"),
+    }
 }
 
 fn blame(cause: Cause, culprit: &Culprit) -> String {
@@ -55,18 +100,77 @@ fn blame(cause: Cause, culprit: &Culprit) -> String {
     format!("the {} {}{others} {what}", culprit.class, quoted(&culprit.name))
 }
 
-fn next_step(cause: Cause, culprit: Option<&Culprit>) -> &'static str {
+fn next_step(cause: Cause, culprit: Option<&Culprit>, further: Option<Further>) -> &'static str {
+    let is_object = culprit.is_some_and(|culprit| matches!(culprit.class, Class::Object(_)));
     match cause {
-        Cause::NeverFreed if culprit.is_some_and(|culprit| matches!(culprit.class, Class::Object(_))) => {
-            "`destroy` it, or write `should: never-freed` if the leak is the point"
-        }
+        Cause::NeverFreed if is_object => "`destroy` it, or write `should: never-freed` if the leak is the point",
         Cause::NeverFreed => "`free` it, or write `should: never-freed` if the leak is the point",
         Cause::Cached => "a cache or a deferred free has it: end with `sync` and `trim`, or allow it with `ends`",
         Cause::Fragmented => "allocate long-lived buffers before the large ones, or free them before the trim",
         Cause::NotReleased => {
             "the allocator or the driver kept it: `memback shrink` and `memback export` make a report"
         }
+        Cause::OneTime if further.is_some_and(|further| further.cut_short) => {
+            "a smaller leak would look the same: raise `timeout` to rule it out before you allow this with `setup` or `ends`"
+        }
         Cause::OneTime => "pay this cost in `setup`, or allow it with `ends: steady`",
+        Cause::Growing if further.is_some_and(|further| further.growth == Growth::CannotTell) => {
+            "raise `timeout`, so that more rounds can tell a leak from a one-time cost"
+        }
         Cause::Growing => "no buffer of the case has it: `memback shrink` finds the step that loses it",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::RuledOut;
+    use crate::model::{Kind, Pos};
+    use rstest::rstest;
+
+    fn buffer() -> Option<Culprit> {
+        Some(Culprit { name: "a".into(), class: Class::Buffer(Kind::Device), at: Pos::START, count: 1, bytes: 7 })
+    }
+
+    fn then(growth: Growth, cut_short: bool) -> Evidence {
+        let ruled_out = RuledOut { rounds: 40, under: 52 << 10 };
+        Evidence {
+            further: Some(Further { growth, rounds: 40, per_round: 0, ruled_out, cut_short }),
+            ..Evidence::default()
+        }
+    }
+
+    fn found(evidence: Evidence) -> (Leak, Problem) {
+        leak(&Trace { evidence: Some(evidence), ..Trace::default() }).unwrap()
+    }
+
+    #[rstest]
+    #[case(Evidence { never_freed: buffer(), back_after_trim: true, ..Evidence::default() }, Cause::NeverFreed)]
+    #[case(Evidence { lingering: buffer(), back_after_trim: true, ..Evidence::default() }, Cause::Cached)]
+    #[case(Evidence { pinning: buffer(), ..Evidence::default() }, Cause::Fragmented)]
+    #[case(Evidence { not_released: buffer(), ..then(Growth::Flat, false) }, Cause::NotReleased)]
+    #[case(Evidence { strays: buffer(), ..then(Growth::Flat, false) }, Cause::OneTime)]
+    #[case(Evidence { strays: buffer(), ..then(Growth::Grows, false) }, Cause::NeverFreed)]
+    #[case(then(Growth::Levelled, false), Cause::OneTime)]
+    #[case(then(Growth::CannotTell, true), Cause::Growing)]
+    #[case(Evidence::default(), Cause::Growing)]
+    fn the_first_cause_that_fits(#[case] evidence: Evidence, #[case] expected: Cause) {
+        assert_eq!(found(evidence).0.cause, expected);
+    }
+
+    #[rstest]
+    fn steady_is_advised_only_when_every_leak_is_ruled_out(#[values(true, false)] cut_short: bool) {
+        let (_, problem) = found(then(Growth::Flat, cut_short));
+        assert!(
+            problem.message.ends_with("no growth in 40 rounds, so any leak is under 52 KiB a round"),
+            "{problem:?}"
+        );
+        assert_eq!(problem.help.unwrap().contains("ends: steady"), !cut_short);
+    }
+
+    #[test]
+    fn a_buffer_that_moves_no_meter_has_the_size_that_it_asked_for() {
+        assert_eq!(found(Evidence { not_released: buffer(), ..Evidence::default() }).0.bytes, 7);
+        assert!(leak(&Trace::default()).is_none());
     }
 }

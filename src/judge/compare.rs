@@ -1,9 +1,8 @@
 //! Holds a reading against an `expect` or against `ends`. There is no tolerance but the one for
 //! managed memory's batches.
 
-use crate::case::Ends;
 use crate::model::{Meter, Reading};
-use crate::units::Amount;
+use crate::units::{Amount, bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Comparison {
@@ -22,50 +21,65 @@ impl Comparison {
     }
 }
 
+/// Says what was expected of a meter, and what it read.
+pub fn missed(meter: Meter, amount: Amount, actual: i64) -> String {
+    format!("expected {meter} {amount}, actual {}", bytes(actual))
+}
+
+/// Compares `now`, or its change `since` a mark, with an amount. `total` is the size of the card.
 pub fn compare(meter: Meter, amount: Amount, now: &Reading, since: Option<&Reading>, total: i64) -> Comparison {
-    let change = |figure: &dyn Fn(&Reading) -> Option<i64>| Some(figure(now)? - since.map_or(Some(0), figure)?);
-    let Some(actual) = change(&|reading| reading.get(meter)) else { return Comparison::Unchecked };
+    let Some(actual) = change(now, since, |reading| reading[meter]) else { return Comparison::Unchecked };
     let (low, high) = amount.on(total);
     if (low..=high).contains(&actual) {
-        return Comparison::Held;
+        Comparison::Held
+    } else if now.moves_in_batches(meter) && batches_explain(actual, low, high, now, since) {
+        Comparison::Allowed
+    } else if actual > high {
+        Comparison::Above(actual)
+    } else {
+        Comparison::Below(actual)
     }
-    if let Some(batches) = now
-        .batches
-        .filter(|batches| meter == Meter::Device && (low - batches.size + 1..high + batches.size).contains(&actual))
-    {
-        // The per-process figure is everything but managed memory, so the rest is what batches can explain.
-        let earlier = since.and_then(|since| since.batches).map_or(0, |batches| batches.touched);
-        let explained = match change(&|reading| reading.own) {
-            Some(own) => own - earlier <= high && own + batches.touched >= low,
-            None => batches.touched > 0 && (since.is_some() || batches.other <= high),
-        };
-        if explained {
-            return Comparison::Allowed;
-        }
-    }
-    if actual > high { Comparison::Above(actual) } else { Comparison::Below(actual) }
+}
+
+fn change(now: &Reading, since: Option<&Reading>, figure: impl Fn(&Reading) -> Option<i64>) -> Option<i64> {
+    Some(figure(now)? - since.map_or(Some(0), &figure)?)
+}
+
+/// Whether managed memory's batches can account for a `device` figure outside its bounds.
+fn batches_explain(actual: i64, low: i64, high: i64, now: &Reading, since: Option<&Reading>) -> bool {
+    let Some(batches) = now.batches else { return false };
+    let within_one_batch = low - batches.size < actual && actual < high + batches.size;
+    let touched_earlier = since.and_then(|since| since.batches).map_or(0, |batches| batches.touched);
+    // The per-process figure is everything but managed memory, so the rest is what batches can explain.
+    let is_managed = match change(now, since, |reading| reading.per_process) {
+        Some(plain) => plain - touched_earlier <= high && plain + batches.touched >= low,
+        None => batches.touched > 0 && (since.is_some() || batches.other <= high),
+    };
+    within_one_batch && is_managed
 }
 
 /// What may stay held at the end of a round.
+#[derive(Clone)]
 pub struct Limits {
-    pub amounts: Vec<(Meter, Amount)>,
-    /// The meters that `ends: steady` has yet to fix.
+    amounts: Vec<(Meter, Amount)>,
+    steady: bool,
+    /// The meters whose limit the first round has yet to set.
     open: Vec<Meter>,
     total: i64,
 }
 
 impl Limits {
-    pub fn new(ends: Option<&Ends>, total: i64) -> Limits {
-        let mut amounts = ends.map(|ends| ends.expect.amounts.clone()).unwrap_or_default();
-        let mut unnamed = vec![Meter::Device, Meter::Host];
-        unnamed.retain(|meter| amounts.iter().all(|(named, _)| named != meter));
-        amounts.extend(unnamed.iter().map(|meter| (*meter, Amount::ZERO)));
-        Limits { amounts, open: if ends.is_some_and(|ends| ends.steady) { unnamed } else { Vec::new() }, total }
+    /// An asserted meter that `stated` leaves out must be back at 0, or if `steady` at what the first round kept.
+    pub fn new(stated: &[(Meter, Amount)], steady: bool, total: i64) -> Limits {
+        let unstated: Vec<Meter> =
+            Meter::asserted().filter(|meter| stated.iter().all(|(other, _)| other != meter)).collect();
+        let amounts = stated.iter().copied().chain(unstated.iter().map(|meter| (*meter, Amount::ZERO))).collect();
+        Limits { amounts, steady, open: if steady { unstated } else { Vec::new() }, total }
     }
 
-    /// Allows what is held now, and no more.
-    pub fn no_more_than(now: &Reading) -> Limits {
-        let mut limits = Limits::new(Some(&Ends { steady: true, expect: Default::default() }), 0);
+    /// Limits that allow what is held now, and no more.
+    pub fn no_more_than(&self, now: &Reading) -> Limits {
+        let mut limits = Limits::new(&[], true, self.total);
         limits.fix(now);
         limits
     }
@@ -74,14 +88,15 @@ impl Limits {
     pub fn fix(&mut self, first: &Reading) {
         for (meter, amount) in self.amounts.iter_mut().filter(|(meter, _)| self.open.contains(meter)) {
             // Batches come and go by themselves, and the allowance covers them.
-            let kept = if *meter == Meter::Device && first.batches.is_some() {
-                first.own.max(first.device)
-            } else {
-                first.get(*meter)
-            };
+            let kept =
+                if first.moves_in_batches(*meter) { first.per_process.max(first[*meter]) } else { first[*meter] };
             *amount = Amount::between(0, kept.unwrap_or(0).max(0));
         }
         self.open.clear();
+    }
+
+    pub fn is_steady(&self) -> bool {
+        self.steady
     }
 
     pub fn is_open(&self) -> bool {
@@ -91,6 +106,11 @@ impl Limits {
     /// The most that a meter may end at.
     pub fn most(&self, meter: Meter) -> i64 {
         self.amounts.iter().find(|(named, _)| *named == meter).map_or(0, |(_, amount)| amount.on(self.total).1)
+    }
+
+    /// Whether any memory may stay held.
+    pub fn allows_any(&self) -> bool {
+        Meter::asserted().any(|meter| self.most(meter) > 0)
     }
 
     pub fn compare(&self, now: &Reading) -> impl Iterator<Item = (Meter, Amount, Comparison)> {
@@ -109,6 +129,27 @@ mod tests {
     use crate::units::MIB;
     use rstest::rstest;
 
+    fn holding(mib: i64) -> Reading {
+        let mut reading = Reading::default();
+        reading.held[Meter::Device] = Some(mib * MIB);
+        reading
+    }
+
+    #[test]
+    fn a_mark_is_taken_off() {
+        let two = Amount::between(2 * MIB, 2 * MIB);
+        assert_eq!(compare(Meter::Device, two, &holding(6), Some(&holding(4)), 0), Comparison::Held);
+        assert_eq!(compare(Meter::Device, two, &holding(4), Some(&holding(6)), 0), Comparison::Below(-2 * MIB));
+    }
+
+    #[test]
+    fn steady_allows_what_the_first_round_kept_and_no_more() {
+        let mut limits = Limits::new(&[], true, 0);
+        limits.fix(&holding(4));
+        limits.fix(&holding(6));
+        assert_eq!([0, 4, 6].map(|mib| limits.exceeded(&holding(mib))), [false, false, true]);
+    }
+
     #[rstest]
     #[case::no_tolerance(2, 2, None, Comparison::Above(2 * MIB))]
     #[case::spares(126, 0, Some(2), Comparison::Allowed)]
@@ -123,7 +164,7 @@ mod tests {
     ) {
         let batches =
             touched.map(|touched| Batches { size: 128 * MIB, touched: touched * MIB, whole: false, other: 0 });
-        let now = Reading { device: Some(device * MIB), own: Some(own * MIB), batches, ..Reading::default() };
+        let now = Reading { per_process: Some(own * MIB), batches, ..holding(device) };
         assert_eq!(compare(Meter::Device, Amount::ZERO, &now, None, 0), expected);
         assert_eq!(compare(Meter::Host, Amount::ZERO, &now, None, 0), Comparison::Unchecked);
     }

@@ -1,12 +1,16 @@
-//! From a case and its readings to a verdict and a cause. Nothing here touches a GPU or a file.
+//! From readings to a verdict and a cause. Nothing here touches a GPU, a file or a clock.
 
 mod cause;
 mod compare;
+mod further;
+mod growth;
 mod noise;
 mod trace;
 mod verdict;
 
-pub use compare::{Comparison, Limits, compare};
-pub use noise::{Next, Noise, Sight, View, ended_clean, next_attempt, trusted};
+pub use compare::{Comparison, Limits, compare, missed};
+pub use further::{Further, RuledOut, Tracked, judge_further};
+pub use growth::{Growth, Series, Trend};
+pub use noise::{Coverage, Next, Noise, View, ended_clean, next_attempt, trusted};
 pub use trace::{Culprit, Evidence, Problem, Stop, Trace};
 pub use verdict::{Judgement, Leak, Subject, judge};

@@ -1,35 +1,37 @@
 //! Decides whether an attempt can be believed, given that `device` also counts other processes.
 
 use super::{Judgement, Trace};
-use crate::model::{Meter, Verdict};
+use crate::model::{ErrorName, Meter, Verdict};
 use serde::{Deserialize, Serialize};
+
+const MOST_ATTEMPTS: usize = 4;
 
 /// The figure that stands for the `device` meter in an attempt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum View {
     #[default]
     Device,
-    /// The per-process figure.
-    Own,
+    PerProcess,
     /// None: only pointer queries and the host meter judge.
     Blind,
 }
 
-/// How much of the case's device memory the per-process figure sees.
+/// How much of a workload's device memory the per-process figure sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Sight {
+pub enum Coverage {
     Full,
     /// It omits a few MiB for each context and for large host buffers.
     Partial,
-    /// There is no such figure, or the case has managed memory or children.
+    /// There is no such figure, or the workload has managed memory or children.
     #[default]
     None,
 }
 
+/// The signs that another process may have moved the readings of an attempt.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Noise {
-    pub sight: Sight,
-    /// Whether the two figures ever differed, or one was missing.
+    pub coverage: Coverage,
+    /// Whether the device-wide and the per-process figure ever differed, or one was missing.
     pub diverged: bool,
     /// Whether NVML lists another process on the card.
     pub others: bool,
@@ -46,71 +48,131 @@ pub enum Next {
     Attempt(View),
 }
 
-const MOST_ATTEMPTS: usize = 4;
-
 /// `earlier` are the attempts before `trace`; `as_stored` is whether it gave the stored snapshot.
 pub fn next_attempt(earlier: &[Noise], trace: &Trace, judgement: &Judgement, as_stored: impl FnOnce() -> bool) -> Next {
     let noise = trace.noise;
     let unanswered = judgement.broken || matches!(judgement.observed, Verdict::Skip | Verdict::Inconclusive);
-    let passed = judgement.observed == Verdict::Pass;
-    let ends_alike = trace.end.is_some_and(|end| end.own.is_none() || end.own == end.device);
-    if unanswered
-        || (!noise.diverged && trace.orphaned.is_none())
-        || (passed && ends_alike && !noise.others && as_stored())
-    {
+    let undisturbed = !noise.diverged && trace.orphaned.is_none();
+    let passed_alone = judgement.observed == Verdict::Pass && !noise.others;
+    let ends_alike = trace.end.is_some_and(|end| end.per_process.is_none() || end.per_process == end[Meter::Device]);
+    if unanswered || undisturbed || (passed_alone && ends_alike && as_stored()) {
         return Next::Believe;
     }
-    // A difference that repeats exactly is the case's own. An alarm, or company, asks for one more.
-    let digest = |noise: &Noise| if passed && !noise.others { noise.digest_without_batches } else { noise.digest };
+
+    // A difference that repeats exactly is the workload's own. An alarm, or a neighbour, asks for one more repeat.
+    let needed = if passed_alone { 1 } else { 2 };
+    let digest = |noise: &Noise| if passed_alone { noise.digest_without_batches } else { noise.digest };
     let repeats = earlier.iter().filter(|other| digest(other) == digest(&noise)).count();
-    if repeats >= if passed && !noise.others { 1 } else { 2 } {
+    if repeats >= needed {
         return Next::Believe;
     }
+
     // A leak that the other meters see too has no need of the device-wide figure.
-    let plainly_leaks = noise.others && judgement.leak.is_some() && !others_say_back(trace, judgement);
-    let worth_repeating = noise.sight != Sight::Full || (!plainly_leaks && (earlier.is_empty() || repeats > 0));
-    Next::Attempt(match noise.sight {
+    let plainly_leaks = noise.others && judgement.leak.is_some() && !other_meters_say_back(trace, judgement);
+    let may_yet_repeat = earlier.is_empty() || repeats > 0;
+    let worth_repeating = noise.coverage != Coverage::Full || (may_yet_repeat && !plainly_leaks);
+    Next::Attempt(match noise.coverage {
         _ if worth_repeating && earlier.len() + 1 < MOST_ATTEMPTS => View::Device,
-        Sight::None => View::Blind,
-        Sight::Full | Sight::Partial => View::Own,
+        Coverage::None => View::Blind,
+        Coverage::Full | Coverage::Partial => View::PerProcess,
     })
 }
 
 /// Whether the meters that no neighbour can move show nothing held.
-fn others_say_back(trace: &Trace, judgement: &Judgement) -> bool {
+fn other_meters_say_back(trace: &Trace, judgement: &Judgement) -> bool {
     let named = judgement.leak.as_ref().is_some_and(|leak| leak.culprit.is_some());
-    !named && trace.end.is_some_and(|end| end.own.unwrap_or(0) == 0 && end.host.unwrap_or(0) == 0)
+    let grows =
+        judgement.observed == Verdict::Leak && trace.evidence.as_ref().is_some_and(|evidence| evidence.held.is_some());
+    let at_baseline =
+        trace.end.is_some_and(|end| end.per_process.unwrap_or(0) == 0 && end[Meter::Host].unwrap_or(0) == 0);
+    at_baseline && !named && !grows
 }
 
 /// Whether the worker holds nothing of the case, even if a neighbour made it look otherwise.
 pub fn ended_clean(trace: &Trace, judgement: &Judgement) -> bool {
-    let seen = judgement.observed == Verdict::Pass || (trace.noise.diverged && trace.noise.sight == Sight::Full);
-    seen && trace.stop.is_none() && others_say_back(trace, judgement)
+    let may_be_a_neighbour = trace.noise.diverged && trace.noise.coverage == Coverage::Full;
+    let passed = judgement.observed == Verdict::Pass;
+    (passed || may_be_a_neighbour) && trace.stop.is_none() && other_meters_say_back(trace, judgement)
 }
 
 /// Whether the verdict of an attempt without the device-wide figure stands.
 pub fn trusted(trace: &Trace, judgement: &Judgement) -> bool {
-    const OUT_OF_MEMORY: u32 = 2;
     if judgement.broken || judgement.observed == Verdict::Skip {
         return true;
     }
-    if trace.orphaned.is_some() || judgement.problems.iter().any(|problem| problem.code == Some(OUT_OF_MEMORY)) {
+    let ran_out_of_memory =
+        judgement.problems.iter().any(|problem| problem.code == Some(ErrorName::OutOfMemory.code()));
+    if trace.orphaned.is_some() || ran_out_of_memory {
         return false;
     }
-    let saw_device = trace.end.is_none_or(|end| end.device.is_some())
-        && trace.unchecked.iter().all(|(_, meter)| *meter != Meter::Device);
-    if trace.noise.sight == Sight::Full && saw_device {
+    let checked_device = trace.unchecked.iter().all(|(_, meter)| *meter != Meter::Device);
+    let saw_device = checked_device && trace.end.is_none_or(|end| end[Meter::Device].is_some());
+    if trace.noise.coverage == Coverage::Full && saw_device {
         return true;
     }
     let missed_device = trace.misses.iter().any(|miss| miss.meter == Some(Meter::Device));
-    let met_device = !missed_device && trace.unchecked.iter().all(|(_, meter)| *meter != Meter::Device);
     match (judgement.observed, &judgement.leak) {
-        // A named buffer or the host meter proves a leak. A control must also meet its expectations.
         (_, Some(leak)) => {
-            let proven = leak.culprit.is_some() || trace.end.is_some_and(|end| end.host > Some(0));
-            proven && (judgement.verdict == Verdict::Leak || met_device)
+            // A named buffer or the host meter proves a leak. A control must also meet its expectations.
+            let proven = leak.culprit.is_some() || trace.end.is_some_and(|end| end[Meter::Host] > Some(0));
+            let is_control = judgement.verdict != Verdict::Leak;
+            proven && (!is_control || (checked_device && !missed_device))
         }
-        (Verdict::Pass, _) => trace.noise.sight == Sight::Partial && saw_device,
+        (Verdict::Pass, None) => trace.noise.coverage == Coverage::Partial && saw_device,
         _ => !missed_device,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Reading;
+    use rstest::rstest;
+
+    fn attempt(observed: Verdict, noise: Noise) -> (Trace, Judgement) {
+        let mut end = Reading::default();
+        if noise.coverage != Coverage::None {
+            (end.held[Meter::Device], end.per_process) = (Some(0), Some(0));
+        }
+        (Trace { noise, end: Some(end), ..Trace::default() }, Judgement::unanswered(observed, ""))
+    }
+
+    fn diverged(digest: u64, coverage: Coverage) -> Noise {
+        Noise { coverage, diverged: true, others: false, digest, digest_without_batches: digest }
+    }
+
+    #[rstest]
+    #[case::a_pass_is_tried_again(Verdict::Pass, &[], Coverage::Full, Next::Attempt(View::Device))]
+    #[case::a_pass_that_repeats(Verdict::Pass, &[1], Coverage::Full, Next::Believe)]
+    #[case::an_alarm_that_repeats_once(Verdict::Fail, &[1], Coverage::Full, Next::Attempt(View::Device))]
+    #[case::an_alarm_that_repeats_twice(Verdict::Fail, &[1, 2, 1], Coverage::Full, Next::Believe)]
+    #[case::noise(Verdict::Pass, &[2], Coverage::Full, Next::Attempt(View::PerProcess))]
+    #[case::noise_and_no_other_figure(Verdict::Pass, &[2, 3, 4], Coverage::None, Next::Attempt(View::Blind))]
+    fn figures_that_differ(
+        #[case] observed: Verdict,
+        #[case] earlier: &[u64],
+        #[case] coverage: Coverage,
+        #[case] next: Next,
+    ) {
+        let earlier: Vec<Noise> = earlier.iter().map(|digest| diverged(*digest, coverage)).collect();
+        let (trace, judgement) = attempt(observed, diverged(1, coverage));
+        assert_eq!(next_attempt(&earlier, &trace, &judgement, || false), next);
+    }
+
+    #[test]
+    fn a_stored_snapshot_stands_in_for_a_repeat_unless_there_is_a_neighbour() {
+        for (others, next) in [(false, Next::Believe), (true, Next::Attempt(View::Device))] {
+            let (trace, judgement) = attempt(Verdict::Pass, Noise { others, ..diverged(1, Coverage::Full) });
+            assert_eq!(next_attempt(&[], &trace, &judgement, || true), next);
+        }
+    }
+
+    #[rstest]
+    #[case(Coverage::Full, true)]
+    #[case(Coverage::Partial, true)]
+    #[case(Coverage::None, false)]
+    fn a_pass_needs_a_figure_for_the_device(#[case] coverage: Coverage, #[case] stands: bool) {
+        let (trace, judgement) = attempt(Verdict::Pass, diverged(1, coverage));
+        assert_eq!(trusted(&trace, &judgement), stands);
     }
 }

@@ -1,6 +1,6 @@
 //! Everything that one attempt at a case observed.
 
-use super::Noise;
+use super::{Further, Noise, RuledOut};
 use crate::model::{Class, Meter, Mistake, Pos, Reading, Row};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -78,8 +78,8 @@ pub struct Evidence {
     pub not_released: Option<Culprit>,
     /// Streams, modules and the like that were left live.
     pub strays: Option<Culprit>,
-    /// What each further round added on average, and how many ran.
-    pub growth: Option<(i64, u64)>,
+    /// What further rounds showed, if any could run.
+    pub further: Option<Further>,
     /// What is held now, where the end of the round did not show it.
     pub held: Option<i64>,
 }
@@ -97,6 +97,12 @@ pub struct Trace {
     pub evidence: Option<Evidence>,
     /// What the system's `Shmem` kept of a dead child's pinned memory, beyond the tolerance.
     pub orphaned: Option<(Pos, i64)>,
+    /// Buffers that were freed, and that the driver still knew when their process or context ended.
+    pub outlived: Option<Culprit>,
+    /// What size of leak a pass rules out.
+    pub ruled_out: Option<RuledOut>,
+    /// The planted faults that had an effect.
+    pub faults_fired: BTreeSet<String>,
     pub noise: Noise,
 }
 

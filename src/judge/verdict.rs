@@ -1,6 +1,6 @@
 //! Decides the verdict: first what happened, then what `should` and `known` make of it.
 
-use super::{Culprit, Problem, Stop, Trace, cause};
+use super::{Culprit, Problem, RuledOut, Stop, Trace, cause};
 use crate::case::{Case, Known, Wrong};
 use crate::model::{Cause, Machine, Pos, Verdict};
 use crate::text::slug;
@@ -13,6 +13,8 @@ pub struct Leak {
     pub culprit: Option<Culprit>,
     /// What each further round added.
     pub growth: Option<i64>,
+    /// For a one-time cost, the leaks that further rounds would have shown.
+    pub ruled_out: Option<RuledOut>,
 }
 
 #[derive(Clone, Debug)]
@@ -159,4 +161,40 @@ pub fn judge(subject: &Subject, trace: &Trace) -> Judgement {
     };
     judgement.problems.push(Problem::new(Pos::default(), message).help("remove the entry, or correct it"));
     judgement
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::Evidence;
+    use rstest::rstest;
+
+    fn leaking() -> Trace {
+        Trace { evidence: Some(Evidence { held: Some(1024), ..Evidence::default() }), ..Trace::default() }
+    }
+
+    fn crashed() -> Trace {
+        Stop::Broken(Problem::default()).into()
+    }
+
+    #[rstest]
+    #[case("", Trace::default(), "pass")]
+    #[case("", leaking(), "leak, growing")]
+    #[case("", Stop::Skipped("why".into()).into(), "skip")]
+    #[case("", Trace { stop: Some(Stop::Skipped("why".into())), ..leaking() }, "leak, growing")]
+    #[case("should: growing", leaking(), "pass (caught: leak, growing)")]
+    #[case("should: cached", leaking(), "fail (leak, growing)")]
+    #[case("should: leak", Trace::default(), "fail (pass)")]
+    #[case("should: fail", crashed(), "fail")]
+    #[case("known: {gpu: h100, at_most: 1 KiB}", leaking(), "known (leak, growing)")]
+    #[case("known: {gpu: h10}", leaking(), "leak, growing")]
+    #[case("known: {at_most: 1023}", leaking(), "leak, growing")]
+    #[case("known: {verdict: leak}", Trace::default(), "fail (pass)")]
+    #[case("known: {verdict: fail}", crashed(), "fail")]
+    fn what_a_trace_comes_to(#[case] keys: &str, #[case] trace: Trace, #[case] expected: &str) {
+        let case = &crate::case::parse(&format!("{keys}\nsteps: [sync]")).unwrap();
+        let machine = &Machine { gpu: "nvidia-h100-80gb".into(), ..Machine::default() };
+        let subject = Subject { name: "a", case, allocator: "driver", version: None, machine, total: 0, known: &[] };
+        assert_eq!(judge(&subject, &trace).summary(), expected);
+    }
 }

@@ -107,6 +107,16 @@ impl Op {
     }
 }
 
+/// A context on the current GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Context {
+    #[default]
+    Primary,
+    /// One that a workload has created, by its handle.
+    Created(u64),
+    None,
+}
+
 /// Operations that only the driver has.
 #[derive(Clone, Debug)]
 pub enum Raw {
@@ -170,12 +180,8 @@ pub enum Raw {
         graph: u64,
         stream: u64,
     },
-    /// Makes a context current: 0 for the primary one, `None` for none.
-    Context(Option<u64>),
-    /// Tells the simulated GPU what a child process holds.
-    Child {
-        bytes: i64,
-    },
+    /// Makes a context current.
+    Context(Context),
 }
 
 /// The answer to any operation. Each fills in the fields that concern it.
@@ -204,6 +210,11 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// A figure from another program, unless it is so large that sums of it could overflow.
+    pub fn plausible(figure: Option<i64>) -> Option<i64> {
+        figure.filter(|figure| figure.unsigned_abs() < 1 << 56)
+    }
+
     pub fn at(address: u64) -> Reply {
         Reply { address: Some(address), ..Reply::default() }
     }

@@ -1,9 +1,9 @@
 //! What the meters say after a step, and the summary of all the times that one step ran.
 
-use super::Meter;
+use super::{ByMeter, Meter};
 use crate::units::bytes;
 use serde::{Deserialize, Serialize};
-use strum::VariantArray;
+use std::ops::Index;
 
 /// Managed memory has been on the device, so `device` moves in batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,31 +18,31 @@ pub struct Batches {
     pub other: i64,
 }
 
-/// Bytes held against the baseline. `None` is unmeasured.
+/// Bytes held against the baseline, indexed by meter. `None` is unmeasured.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reading {
-    pub device: Option<i64>,
-    pub host: Option<i64>,
-    pub used: Option<i64>,
-    pub reserved: Option<i64>,
-    /// The per-process figure, which omits managed memory.
-    pub own: Option<i64>,
+    pub held: ByMeter<Option<i64>>,
+    /// A second opinion on `device`, which omits managed memory and other processes.
+    pub per_process: Option<i64>,
     pub batches: Option<Batches>,
 }
 
+impl Index<Meter> for Reading {
+    type Output = Option<i64>;
+
+    fn index(&self, meter: Meter) -> &Option<i64> {
+        &self.held[meter]
+    }
+}
+
 impl Reading {
-    pub fn get(&self, meter: Meter) -> Option<i64> {
-        match meter {
-            Meter::Device => self.device,
-            Meter::Host => self.host,
-            Meter::Used => self.used,
-            Meter::Reserved => self.reserved,
-        }
+    /// What the asserted meters hold together: device and host memory.
+    pub fn total(&self) -> i64 {
+        Meter::asserted().filter_map(|meter| self[meter]).sum()
     }
 
-    /// Device and host memory together.
-    pub fn held(&self) -> i64 {
-        self.device.unwrap_or(0) + self.host.unwrap_or(0)
+    pub fn moves_in_batches(&self, meter: Meter) -> bool {
+        meter == Meter::Device && self.batches.is_some()
     }
 }
 
@@ -109,28 +109,32 @@ pub struct Row {
     pub depth: usize,
     /// 0 for the heading of a block.
     pub times: u64,
-    /// In the order of [`Meter`].
-    pub spans: [Option<Span>; 4],
+    pub spans: ByMeter<Option<Span>>,
     /// Whether `device` depended on what was left over from earlier batches of managed memory.
     pub batched: bool,
 }
 
 impl Row {
-    pub fn span(&self, meter: Meter) -> Option<Span> {
-        self.spans[meter as usize]
-    }
-
     pub fn add(&mut self, reading: &Reading) {
-        let spans = std::array::from_fn(|index| reading.get(Meter::VARIANTS[index]).map(|value| [value; 4].into()));
-        self.extend(1, spans, reading.batches.is_some_and(|batches| !batches.whole));
+        let spans = ByMeter::from_fn(|meter| reading[meter].map(|value| [value; 4].into()));
+        let batched = reading.batches.is_some_and(|batches| !batches.whole);
+        self.extend(&Row { times: 1, spans, batched, ..Row::default() });
     }
 
-    pub fn extend(&mut self, times: u64, spans: [Option<Span>; 4], batched: bool) {
-        self.times += times;
-        self.batched |= batched;
-        for (span, later) in self.spans.iter_mut().zip(spans) {
-            *span = span.zip(later).map(|(span, later)| span.then(later)).or(*span).or(later);
+    /// Adds the readings of later passes.
+    pub fn extend(&mut self, later: &Row) {
+        self.times += later.times;
+        self.batched |= later.batched;
+        for meter in Meter::all() {
+            self.spans[meter] = match (self.spans[meter], later.spans[meter]) {
+                (Some(span), Some(later)) => Some(span.then(later)),
+                (span, later) => span.or(later),
+            };
         }
+    }
+
+    pub fn without_readings(&self) -> Row {
+        Row { times: 0, spans: ByMeter::default(), batched: false, ..self.clone() }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The words that cases, the worker protocol and reports share.
 
+use super::Meter;
 use serde::{Deserialize, Serialize};
 
 /// Declares an enum whose variants are words of the case format and of the protocol.
@@ -79,11 +80,6 @@ impl Object {
     pub fn survives_reset(self) -> bool {
         matches!(self, Object::Pool | Object::Range | Object::Handle | Object::Mapping)
     }
-
-    /// Whether leaving one behind is a leak in itself.
-    pub fn holds_memory(self) -> bool {
-        matches!(self, Object::Context | Object::Handle | Object::Mapping)
-    }
 }
 
 impl ErrorName {
@@ -119,6 +115,24 @@ impl Class {
             Class::Buffer(kind) => kind.survives_reset(),
             Class::Object(object) => object.survives_reset(),
         }
+    }
+
+    /// The meter that shows one that is left behind, if leaving one is a leak in itself.
+    pub fn meter(self) -> Option<Meter> {
+        match self {
+            Class::Buffer(kind) if kind.on_host() => Some(Meter::Host),
+            Class::Buffer(_) | Class::Object(Object::Context | Object::Handle | Object::Mapping) => Some(Meter::Device),
+            Class::Object(_) => None,
+        }
+    }
+
+    pub fn holds_memory(self) -> bool {
+        self.meter().is_some()
+    }
+
+    /// Whether this is an object that takes some memory, though not always enough to move a meter.
+    pub fn may_hold_memory(self) -> bool {
+        matches!(self, Class::Object(Object::Stream | Object::Module | Object::Pool | Object::Graph))
     }
 
     /// The kind of memory behind it, if it can be touched.

@@ -13,6 +13,11 @@ pub trait Backend: Send {
     /// Switches planted faults on once the baseline is read, and off for the next case's warm-up.
     fn arm(&mut self, _armed: bool) {}
 
+    /// The planted faults that have had an effect since they were switched on, as they were written.
+    fn faults_fired(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The worker is about to exit, and so should any process behind it.
     fn exit(&mut self) {}
 }

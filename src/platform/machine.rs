@@ -1,6 +1,9 @@
 //! Which GPUs and which driver there are, and what they are called in snapshots.
 
-use super::{Sim, inspect_cuda};
+use super::cuda::CudaObserver;
+use super::sim::{Sim, SimObserver};
+use super::{Backend, Card, Cuda, Observer, inspect_cuda};
+use crate::case::Feature;
 use crate::model::{Kind, Machine};
 use crate::text::{quoted, slug};
 use serde::{Deserialize, Serialize};
@@ -93,6 +96,41 @@ impl Host {
             },
             (None, Device::Sim) => Ok(Sim::host()),
         }
+    }
+
+    /// The driver's own calls. Nothing is asked of a GPU until one is selected.
+    pub fn driver(&self, allow_managed: bool) -> Box<dyn Backend> {
+        if self.simulated { Box::new(Sim::default()) } else { Box::new(Cuda::new(self.gpus.clone(), allow_managed)) }
+    }
+
+    /// Looks at the process `pid` from outside.
+    pub fn observer(&self, pid: u32) -> Box<dyn Observer> {
+        if self.simulated { Box::new(SimObserver::default()) } else { Box::new(CudaObserver::of(pid)) }
+    }
+
+    /// Whether each process has GPUs of its own, so that none has to wait for another.
+    pub fn has_private_gpus(&self) -> bool {
+        self.simulated
+    }
+
+    /// Why an allocator cannot run here, by what it says of itself. This follows its name in a sentence.
+    pub fn refuses(&self, allocator_is_simulated: bool) -> Option<&'static str> {
+        match (allocator_is_simulated, self.simulated) {
+            (false, true) => Some("needs a real GPU, and this run is simulated"),
+            (true, false) => Some("is simulated, and this run is on hardware"),
+            _ => None,
+        }
+    }
+
+    /// Why steps that need a feature cannot run here.
+    pub fn lacks(&self, feature: Feature) -> Option<&'static str> {
+        let is_unmodelled = self.simulated && feature == Feature::Hardware;
+        is_unmodelled.then_some("the simulated GPU does not model graphs, limits or kernels other than `touch`")
+    }
+
+    /// The processes that have a context on a GPU, and what each holds, if that can be told.
+    pub fn processes_on(&self, gpu: &Gpu) -> Option<Vec<(u32, Option<i64>)>> {
+        if self.simulated { Some(Vec::new()) } else { Card::open(&gpu.uuid)?.processes() }
     }
 
     pub fn machine(&self, gpu: &Gpu) -> Machine {

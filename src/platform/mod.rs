@@ -1,17 +1,17 @@
-//! The CUDA driver and the simulated GPU, behind one seam.
+//! The CUDA driver and the simulated GPU. Later layers get either as a [`Backend`] and an [`Observer`]
+//! from a [`Host`], and need not know which they have.
 
 mod backend;
 mod cuda;
 mod host_memory;
 mod machine;
-mod nvml;
+mod observer;
 mod sim;
 mod sizes;
 
 pub use backend::Backend;
-pub use cuda::{Cuda, HEAP_PTX, STOCK_PTX, inspect_cuda};
-pub use host_memory::{HostMeter, available_host_memory, pinned_by, system_shmem};
+pub use cuda::{Card, Cuda, HEAP_PTX, STOCK_PTX, inspect_cuda};
+pub use host_memory::{available_host_memory, pinned_by, system_shmem};
 pub use machine::{Device, Gpu, Host};
-pub use nvml::{Card, OwnMeter};
-pub use sim::Sim;
-pub use sizes::{BATCH, BLOCK};
+pub use observer::{Holdings, Observer, shared_memory_kept};
+pub use sizes::{BATCH, BLOCK, LARGEST_SHARED, SMALLEST};

@@ -19,7 +19,7 @@ struct Readings<'a>(&'a [Row]);
 impl Serialize for Readings<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.iter().filter(|row| row.times > 0 && row.step != "end").map(|row| {
-            let of = |pick: fn(Span) -> i64| meters(|meter| row.span(meter).map(pick));
+            let of = |pick: fn(Span) -> i64| meters(|meter| row.spans[meter].map(pick));
             let mut reading: serde_json::Map<_, _> =
                 [("step".into(), json!(row.step)), ("line".into(), json!(row.line))].into_iter().collect();
             reading.extend(of(|span| span.last));
@@ -60,6 +60,7 @@ fn result(outcome: &Outcome) -> TestResult<'_> {
         "buffer": culprit.map(|culprit| &culprit.name),
         "line": culprit.map(|culprit| culprit.at.line),
         "growth": leak.and_then(|leak| leak.growth),
+        "rules_out": outcome.ruled_out().map(|it| json!({"rounds": it.rounds, "bytes_per_round": it.under})),
         "reason": judgement.reason,
         "problems": judgement.problems,
         "notes": super::text::notes(outcome),
@@ -69,7 +70,7 @@ fn result(outcome: &Outcome) -> TestResult<'_> {
         "seconds": outcome.time.as_secs_f64(),
         "snapshot": outcome.snapshot.status,
         "snapshot_error": outcome.snapshot.error.as_ref().map(ToString::to_string),
-        "end": outcome.trace.end.map(|end| meters(|meter| end.get(meter))),
+        "end": outcome.trace.end.map(|end| meters(|meter| end[meter])),
     });
     TestResult { fields, readings: Readings(&outcome.trace.rows) }
 }

@@ -37,9 +37,11 @@ pub fn line(outcome: &Outcome) -> String {
     let summary = judgement.summary();
     let more = summary[outcome.verdict().to_string().len()..].trim_matches([' ', ',', '(', ')']);
     let changed = (outcome.snapshot.status == Status::Changed).then_some("snapshot changed");
+    let ruled_out = outcome.ruled_out().filter(|_| outcome.verdict() == Verdict::Pass).map(|it| it.to_string());
     let remarks = [
         Some(more).filter(|more| !more.is_empty()),
         judgement.reason.as_deref(),
+        ruled_out.as_deref(),
         changed,
         outcome.disturbed.then_some("disturbed"),
     ];

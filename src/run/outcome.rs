@@ -2,10 +2,10 @@
 
 use super::Test;
 use super::runner::Attempt;
-use crate::judge::{Judgement, Trace, View};
+use crate::judge::{Judgement, RuledOut, Trace, View};
+use crate::measure::Abilities;
 use crate::model::{Exit, Machine, Verdict};
 use crate::snapshot::{Checked, Snapshot, Status, Store, Table};
-use crate::worker::Abilities;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -36,7 +36,8 @@ impl Outcome {
     pub(super) fn disturb(&mut self, view: View, trusted: bool) {
         self.disturbed = true;
         if trusted {
-            let by = if view == View::Own { "the per-process figure and pointer queries" } else { "pointer queries" };
+            let by =
+                if view == View::PerProcess { "the per-process figure and pointer queries" } else { "pointer queries" };
             self.trace.notes.insert(format!("another process moved the `device` meter, so this was judged by {by}"));
         } else if self.judgement.verdict != Verdict::Inconclusive {
             let reason = "another process kept moving the `device` meter, and no other meter sees all of this case";
@@ -46,6 +47,15 @@ impl Outcome {
 
     pub fn verdict(&self) -> Verdict {
         self.judgement.verdict
+    }
+
+    /// The leaks that a pass or a one-time cost rules out.
+    pub fn ruled_out(&self) -> Option<RuledOut> {
+        match &self.judgement.leak {
+            Some(leak) => leak.ruled_out,
+            None if self.judgement.observed == Verdict::Pass => self.trace.ruled_out,
+            None => None,
+        }
     }
 
     pub fn table(&self) -> Table {

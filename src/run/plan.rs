@@ -1,12 +1,13 @@
 //! Turns cases into tests, one for each allocator, and decides which cannot run here.
 
 use super::{Loaded, Probe, Settings};
-use crate::allocator::{DRIVER, Engine, Profile};
-use crate::case::{Action, Feature, footprint};
+use crate::allocator::{Choice, DRIVER, Engine, Profile};
+use crate::case::{Action, footprint};
 use crate::model::{Error, Kind, Side};
 use crate::text::{counted, quoted, suggest};
 use crate::units::{GIB, bytes};
-use crate::worker::{Job, static_refusal};
+use crate::worker::Job;
+use crate::workload::steps::static_refusal;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -87,7 +88,7 @@ impl Selection {
 
 fn unavailable(allocator: &str, settings: &Settings, probe: &Probe) -> Option<String> {
     match Profile::named(allocator) {
-        Some(profile) if profile.engine != Engine::Driver && probe.host.simulated => {
+        Some(profile) if profile.engine != Engine::Driver && probe.host.refuses(false).is_some() => {
             Some("allocators other than `driver` need a real GPU".into())
         }
         Some(profile) => settings.installed.missing(profile),
@@ -140,14 +141,14 @@ impl Test {
         if let Some(kind) = case.needs.kinds.iter().find(|kind| !gpu.has(**kind)) {
             return Some(format!("this GPU has no {kind} memory"));
         }
+        if let Some(reason) = case.needs.features.iter().find_map(|feature| probe.host.lacks(*feature)) {
+            return Some(reason.into());
+        }
         let prefetches = || case.walk().any(|step| matches!(step.action, Action::Prefetch(_, Side::Device)));
         let free = probe.gpus.iter().map(|gpu| gpu.free.unwrap_or(gpu.total)).max().unwrap_or(0);
         let needed = case.requires.free.map_or(0, |size| size.on(gpu.total));
         let range = case.requires.driver.as_ref().filter(|range| !range.contains(&probe.machine.driver));
         Some(match () {
-            () if probe.host.simulated && case.needs.has(Feature::Hardware) => {
-                "the simulated GPU does not model graphs, limits or kernels other than `touch`".into()
-            }
             () if self.gpus() > probe.gpus.len() => format!("it requires {}", counted(self.gpus(), "GPU")),
             () if needed > free => format!("it requires {} free, and there is {}", bytes(needed), bytes(free)),
             () if !gpu.concurrent_managed && prefetches() => "this GPU cannot prefetch".into(),
@@ -178,9 +179,7 @@ impl Test {
         let custom = settings.workers.iter().find(|custom| custom.name == self.allocator).cloned();
         Job {
             text: self.loaded.text.clone(),
-            allocator: self.allocator.clone(),
-            custom,
-            program,
+            allocator: Choice { name: self.allocator.clone(), custom, program },
             policy: settings.policy.clone(),
         }
     }

@@ -7,7 +7,7 @@ use crate::case::DEFAULT_TIMEOUT;
 use crate::judge::Stop;
 use crate::model::{Error, Machine};
 use crate::platform::{Device, Gpu, Host};
-use crate::worker::{Job, Message, Order, Worker};
+use crate::worker::{Command, Job, Message, Worker};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, PoisonError};
 
@@ -49,7 +49,7 @@ impl Probe {
             let custom = settings.workers.iter().find(|custom| custom.name == name).cloned();
             let job = Job::idle(name, custom, &settings.policy);
             let mut worker = Worker::spawn(settings.device, &BTreeMap::new(), true).ok()?;
-            worker.send(&Order::Prepare(job.into()));
+            worker.send(&Command::Prepare(job.into()));
             worker.host(DEFAULT_TIMEOUT).ok()?;
             match worker.receive(Some(DEFAULT_TIMEOUT)) {
                 Ok(Message::Prepared(Ok(description))) => Some(Ok(description)),

@@ -4,9 +4,10 @@ use super::lock::{DEFAULT_FOLDER, Lock};
 use super::{Outcome, Probe, Settings, Test};
 use crate::case::DEFAULT_TIMEOUT;
 use crate::judge::{Judgement, Next, Problem, Stop, Subject, Trace, View, ended_clean, judge, next_attempt, trusted};
+use crate::measure::Abilities;
 use crate::model::{Pos, Verdict};
 use crate::snapshot::Store;
-use crate::worker::{Abilities, Failure, Go, Message, Order, Worker};
+use crate::worker::{Command, Failure, Message, Start, Worker};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,8 @@ pub struct Runner<'a> {
     store: Option<&'a Store>,
     /// Whether tests that are not plain share a worker too, which suits those with no snapshot.
     pub shares: bool,
+    /// Whether a pass is followed by further rounds wherever a small leak could hide.
+    pub thorough: bool,
     kept: Option<Turn>,
     /// Workers that are loading their libraries, by the name of their test.
     loading: HashMap<String, Worker>,
@@ -58,7 +61,7 @@ fn broken(message: String) -> Box<Trace> {
 
 impl<'a> Runner<'a> {
     pub fn new(settings: &'a Settings, probe: &'a Probe, store: Option<&'a Store>) -> Runner<'a> {
-        Runner { settings, probe, store, shares: false, kept: None, loading: HashMap::new() }
+        Runner { settings, probe, store, shares: false, thorough: true, kept: None, loading: HashMap::new() }
     }
 
     /// Lets a test's worker load its libraries while other tests run.
@@ -74,7 +77,7 @@ impl<'a> Runner<'a> {
         let spare = if env.is_empty() { self.probe.take_spare() } else { None };
         let worker = spare.map_or_else(|| Worker::spawn(self.settings.device, env, true), Ok);
         let mut worker = worker.map_err(|error| broken(format!("cannot start a worker: {error}")))?;
-        worker.send(&Order::Prepare(test.job(self.settings).into()));
+        worker.send(&Command::Prepare(test.job(self.settings).into()));
         Ok(worker)
     }
 
@@ -98,7 +101,7 @@ impl<'a> Runner<'a> {
             let as_stored = || self.store.is_some_and(|store| outcome.is_stored(store, &self.probe.machine));
             let next = match view {
                 View::Device => next_attempt(&earlier, &outcome.trace, &outcome.judgement, as_stored),
-                View::Own | View::Blind => Next::Believe,
+                View::PerProcess | View::Blind => Next::Believe,
             };
             match next {
                 // Only a fresh worker may raise an alarm.
@@ -160,7 +163,7 @@ impl<'a> Runner<'a> {
         let mut turn = match kept {
             Some(mut turn) => {
                 turn.lock.sign(&test.name());
-                turn.worker.send(&Order::Prepare(test.job(self.settings).into()));
+                turn.worker.send(&Command::Prepare(test.job(self.settings).into()));
                 self.await_loading(&mut turn.worker, timeout, attempt)?;
                 turn
             }
@@ -172,7 +175,8 @@ impl<'a> Runner<'a> {
             }
         };
         let gpus = turn.lock.gpus.iter().take(test.loaded.case.needs.gpus).cloned().collect();
-        turn.worker.send(&Order::Go(Go { gpus, view, locks: turn.lock.worker_files.clone(), part: None }.into()));
+        let locks = turn.lock.worker_files.clone();
+        turn.worker.send(&Command::Start(Start { gpus, view, locks, thorough: self.thorough, child: None }.into()));
         loop {
             // Gathering evidence has a clock of its own, so that a slow leak is not reported as a timeout.
             (attempt.trace, attempt.abilities) = match turn.worker.receive(Some(timeout)) {
@@ -186,9 +190,9 @@ impl<'a> Runner<'a> {
 
     fn await_loading(&self, worker: &mut Worker, timeout: Duration, attempt: &mut Attempt) -> Result<(), Box<Trace>> {
         let patience = timeout.max(DEFAULT_TIMEOUT);
-        let failed = match worker.host(patience).map(|host| (host.simulated, worker.receive(Some(patience)))) {
-            Ok((simulated, _)) if simulated != self.probe.host.simulated => {
-                broken("the GPU has come or gone since the run began".into())
+        let failed = match worker.host(patience).map(|host| (host.library, worker.receive(Some(patience)))) {
+            Ok((library, _)) if library != self.probe.host.library => {
+                broken("the driver has come, gone or changed since the run began".into())
             }
             Ok((_, Ok(Message::Prepared(Ok(description))))) => {
                 attempt.version = description.version;
@@ -204,10 +208,10 @@ impl<'a> Runner<'a> {
     }
 
     fn lock(&self, test: &Test) -> Result<Lock, String> {
-        let (simulated, count) = (self.probe.host.simulated, test.gpus());
-        let gpus = if simulated { &self.probe.gpus[..count] } else { &self.probe.gpus };
+        let (is_private, count) = (self.probe.host.has_private_gpus(), test.gpus());
+        let gpus = if is_private { &self.probe.gpus[..count] } else { &self.probe.gpus };
         match self.settings.lock_folder.as_deref() {
-            None if simulated => Ok(Lock::none(gpus)),
+            None if is_private => Ok(Lock::none(gpus)),
             folder => Lock::acquire(
                 folder.unwrap_or(DEFAULT_FOLDER.as_ref()),
                 gpus,

@@ -1,13 +1,12 @@
 //! The options that the command line and the nextest harness share. Each has an environment variable,
 //! which is how the harness gets it.
 
-use crate::allocator::{BUILT_IN, Custom, Fault, Installed};
+use crate::allocator::{BUILT_IN, Custom, Fault, Installed, Policy};
 use crate::case::{Known, parse_known, read_limited};
 use crate::model::{Broken, Error};
 use crate::platform::Device;
 use crate::snapshot::Store;
 use crate::units::parse_duration;
-use crate::worker::Policy;
 use clap::builder::FalseyValueParser;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;

@@ -4,7 +4,6 @@ use crate::model::{Meter, Row, Span};
 use crate::text::columns;
 use sha2::{Digest, Sha256};
 use std::fmt;
-use strum::VariantArray;
 
 /// A longer table keeps its two ends, and a digest of what lies between.
 const MOST_LINES: usize = 200;
@@ -57,7 +56,7 @@ pub struct Table {
 impl Table {
     /// The table for a snapshot, in which nothing depends on chance.
     pub fn of(rows: &[Row]) -> Table {
-        let mut table = Table::in_full(rows);
+        let mut table = Table::with_meters(rows, |meter| meter.spec().snapshotted);
         for (line, _) in table.lines.iter_mut().zip(rows).filter(|(_, row)| row.batched) {
             line.cells[0] = Cell::Batched;
         }
@@ -75,11 +74,15 @@ impl Table {
 
     /// One line for each row, with every figure that was read.
     pub fn in_full(rows: &[Row]) -> Table {
-        let shown = |meter: &Meter| *meter <= Meter::Host || rows.iter().any(|row| row.span(*meter).is_some());
-        let meters: Vec<Meter> = Meter::VARIANTS.iter().copied().filter(shown).collect();
+        Table::with_meters(rows, |_| true)
+    }
+
+    fn with_meters(rows: &[Row], is_wanted: fn(&Meter) -> bool) -> Table {
+        let is_shown = |meter: &Meter| meter.spec().asserted || rows.iter().any(|row| row.spans[*meter].is_some());
+        let meters: Vec<Meter> = Meter::all().filter(is_wanted).filter(is_shown).collect();
         let line = |row: &Row| {
             let cell = |meter: &Meter| {
-                if row.times == 0 { Cell::Empty } else { row.span(*meter).map_or(Cell::Unmeasured, Cell::Bytes) }
+                if row.times == 0 { Cell::Empty } else { row.spans[*meter].map_or(Cell::Unmeasured, Cell::Bytes) }
             };
             Line { label: "  ".repeat(row.depth) + &row.label, cells: meters.iter().map(cell).collect() }
         };

@@ -1,19 +1,24 @@
 //! The worker's own main loop.
 
-use super::interpreter::Interpreter;
-use super::messages::{Message, Order, send};
-use super::recorder::Progress;
-use super::session::Session;
-use crate::case::parse;
+use super::children::Children;
+use super::messages::{Command, Job, Message, Start, send};
+use crate::allocator::{Description, FaultName, WORKER_VARIABLE};
+use crate::case::{Case, parse};
 use crate::judge::{Stop, Trace};
-use crate::platform::Host;
-use std::error::Error;
-use std::io::{BufRead, BufReader};
+use crate::measure::{Instruments, Journal, Measurement, Meters, Trail, stop_for};
+use crate::model::{ErrorName, Kind, OpError, Pos};
+use crate::platform::{Device, Host};
+use crate::workload::steps::Steps;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 
-/// Set for a process that is to be a worker. Its value is the device to use.
-pub const WORKER_VARIABLE: &str = "MEMBACK_AS_WORKER";
+/// The driver's code for a card that another process has to itself.
+const DEVICE_UNAVAILABLE: u32 = 46;
 
 /// If this process was started as a worker, works until it is told to exit, and never returns.
 pub fn run_if_asked() {
@@ -22,45 +27,128 @@ pub fn run_if_asked() {
     std::process::exit(if ended.is_ok() { 0 } else { 2 });
 }
 
-fn work(device: &str) -> Result<(), Box<dyn Error>> {
+fn work(device: &str) -> Result<(), Box<dyn std::error::Error>> {
     let device = serde_json::from_str(device)?;
-    let channel = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
-    let mut progress = Progress::new(crate::system::take_stdout()?)?;
+    let mut parent = Parent(BufReader::new(io::stdin().as_fd().try_clone_to_owned()?.into()));
+    let trail = crate::system::take_stdout()?;
     let host = Host::inspect(device);
-    send(&channel, &Message::Ready(host.clone()))?;
-    let host = host?;
+    parent.tell(&Message::Ready(host.clone()))?;
     // Never dropped: a worker exits without cleaning up.
-    let mut session = std::mem::ManuallyDrop::new(None::<Session>);
+    let mut state =
+        std::mem::ManuallyDrop::new(State { device, host: host?, trail, instruments: None, warm: BTreeSet::new() });
     let mut prepared = None;
-    for line in BufReader::new(&channel).lines() {
-        match (serde_json::from_str(&line?)?, &mut *session, &prepared) {
-            (Order::Prepare(job), session, _) => {
-                let loaded = parse(&job.text).map_err(|mistake| Stop::Broken(mistake.into())).and_then(|case| {
-                    let loaded = session.take().map_or_else(|| Session::load(device, &host, &job, &case), Ok)?;
-                    let description = session.insert(loaded).description.clone();
-                    if let Some(lacking) = description.lacks(&case.needs) {
-                        return Err(Stop::Skipped(format!("{} lacks {lacking}", job.allocator)));
-                    }
-                    prepared = Some((job, case));
-                    Ok(description)
-                });
-                send(&channel, &Message::Prepared(loaded))?;
+    loop {
+        match (parent.listen()?, &prepared) {
+            (Command::Prepare(job), _) => {
+                let loaded = state.prepare(&job);
+                parent.tell(&Message::Prepared(loaded.clone().map(|(_, description)| description)))?;
+                prepared = loaded.ok().map(|(case, _)| (job, case));
             }
-            (Order::Go(go), Some(session), Some((job, case))) => {
-                progress.restart()?;
-                let gathering = || drop(send(&channel, &Message::Gathering));
-                let trace = match session.open(&go, job) {
-                    Ok(()) => Interpreter::new(session, job, case, &go, &mut progress).run(&gathering),
-                    Err(stop) => Trace::from(stop),
-                };
-                send(
-                    &channel,
-                    &Message::Done { trace: trace.into(), abilities: session.abilities, holdings: session.holdings() },
-                )?;
-            }
+            (Command::Start(start), Some((job, case))) => state.run(job, case, &start, &mut parent)?,
             _ => break,
         }
     }
-    session.iter_mut().for_each(|session| session.backend.exit());
+    state.instruments.iter_mut().for_each(|instruments| instruments.meters.session.backend.exit());
+    Ok(())
+}
+
+struct Parent(BufReader<UnixStream>);
+
+impl Parent {
+    fn tell(&self, message: &Message) -> io::Result<()> {
+        send(self.0.get_ref(), message)
+    }
+
+    /// A parent that has gone wants nothing more.
+    fn listen(&mut self) -> io::Result<Command> {
+        let mut line = String::new();
+        if self.0.read_line(&mut line)? == 0 { Ok(Command::Exit) } else { Ok(serde_json::from_str(&line)?) }
+    }
+}
+
+/// What a worker keeps from one case to the next.
+struct State {
+    device: Device,
+    host: Host,
+    trail: File,
+    /// With the allocator, once that is loaded.
+    instruments: Option<Instruments>,
+    /// The kinds that an earlier case has warmed up.
+    warm: BTreeSet<Kind>,
+}
+
+impl State {
+    /// Reads the case and loads its allocator, unless an earlier case has. No context is made.
+    fn prepare(&mut self, job: &Job) -> Result<(Case, Description), Stop> {
+        let case = parse(&job.text).map_err(|mistake| Stop::Broken(mistake.into()))?;
+        let instruments = match self.instruments.take() {
+            Some(instruments) => instruments,
+            None => {
+                let loaded = job.allocator.load(&self.host, &job.policy, &case);
+                let session = loaded.map_err(|error| stop_for(Pos::default(), error))?;
+                let observer = self.host.observer(session.pid());
+                Instruments { meters: Meters::new(session, observer), journal: Journal::default() }
+            }
+        };
+        let description = self.instruments.insert(instruments).meters.session.description.clone();
+        match description.lacks(&case.needs) {
+            Some(lacking) => Err(Stop::Skipped(format!("{} lacks {lacking}", job.allocator.name))),
+            None => Ok((case, description)),
+        }
+    }
+
+    fn run(&mut self, job: &Job, case: &Case, start: &Start, parent: &mut Parent) -> io::Result<()> {
+        let (Some(instruments), Some(gpu)) = (&mut self.instruments, start.gpus.first()) else {
+            return Err(io::Error::other("a case was started with no allocator or no GPU"));
+        };
+        instruments.journal = Journal::with_trail(Trail::start(self.trail.try_clone()?)?);
+        let children = Children { device: self.device, job, case, gpu };
+        let task = start.child.as_ref();
+        let mut steps = Steps::new(case, &job.allocator.name, &job.policy, &children, task, &mut self.warm, gpu.total);
+        let plan = steps.plan(start.view, start.thorough);
+        let trace = match open_gpus(&mut instruments.meters, job, start) {
+            Err(stop) => Trace::from(stop),
+            Ok(()) if task.is_some() => Measurement::new(&mut steps, instruments, plan).run_once(),
+            Ok(()) => Measurement::new(&mut steps, instruments, plan).run(&|| drop(parent.tell(&Message::RoundsOver))),
+        };
+        let meters = &instruments.meters;
+        parent.tell(&Message::Done {
+            trace: trace.into(),
+            abilities: meters.abilities,
+            holdings: meters.holdings(),
+        })?;
+        if task.is_some() && matches!(parent.listen()?, Command::CheckFrees) {
+            parent.tell(&Message::Outlived(steps.outlived_their_free(instruments).map_err(Stop::from)))?;
+        }
+        Ok(())
+    }
+}
+
+/// Makes the contexts and calibrates the meters, unless an earlier case has.
+fn open_gpus(meters: &mut Meters, job: &Job, start: &Start) -> Result<(), Stop> {
+    if !meters.session.gpus.is_empty() {
+        return Ok(());
+    }
+    for path in &start.locks {
+        hold_for_life(path).map_err(|error| Stop::Inconclusive(format!("cannot lock {}: {error}", path.display())))?;
+    }
+    meters.session.gpus = start.gpus.clone();
+    meters.calibrate(!job.policy.plants(FaultName::NoNvml)).map_err(|error| match error {
+        OpError::Call { code, message } if code == ErrorName::OutOfMemory.code() || code == DEVICE_UNAVAILABLE => {
+            Stop::Inconclusive(format!("the GPU has no room for a context: {message}"))
+        }
+        OpError::Call { message, .. } => {
+            stop_for(Pos::default(), OpError::broken(format!("cannot use the GPU: {message}")))
+        }
+        error => stop_for(Pos::default(), error),
+    })
+}
+
+/// Takes a shared lock that children inherit, so that it lasts until the last of them is gone.
+fn hold_for_life(path: &Path) -> io::Result<()> {
+    let file = File::open(path)?;
+    file.lock_shared()?;
+    fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty()))?;
+    std::mem::forget(file);
     Ok(())
 }

@@ -1,25 +1,27 @@
 //! A worker as its parent sees it: starting it, waiting for it, and making sure that it is gone.
 
-use super::entry::WORKER_VARIABLE;
-use super::messages::{Message, Order, send};
-use crate::allocator::SCRUBBED;
+use super::messages::{Command, Message, send};
+use crate::allocator::{SCRUBBED, WORKER_VARIABLE};
+use crate::measure::Trail;
 use crate::model::{Pos, Row};
 use crate::platform::{Device, Host};
 use crate::system::{describe_exit, die_with_parent};
 use crate::units::duration;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ChildStderr, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
+/// How much of a worker's output is kept.
 const TAIL: usize = 8192;
 
 /// A worker that stopped answering.
@@ -33,7 +35,7 @@ pub struct Worker {
     child: Child,
     channel: BufReader<UnixStream>,
     /// Where the worker notes its current step and first readings, to be read if it dies.
-    progress: File,
+    trail: File,
     /// The end of what it printed. A child's output goes where its parent's goes, so it has none.
     tail: Option<Receiver<Vec<u8>>>,
     host: Option<Host>,
@@ -46,9 +48,9 @@ impl Worker {
         // Orphans then come to this process, which can wait until they have let go of the GPU.
         nix::sys::prctl::set_child_subreaper(true)?;
         let (near, far) = UnixStream::pair()?;
-        let progress = File::from(memfd_create("memback-progress", MFdFlags::MFD_CLOEXEC)?);
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("memback-worker").stdin(OwnedFd::from(far)).stdout(progress.try_clone()?);
+        let trail = File::from(memfd_create("memback-trail", MFdFlags::MFD_CLOEXEC)?);
+        let mut command = std::process::Command::new("/proc/self/exe");
+        command.arg0("memback-worker").stdin(OwnedFd::from(far)).stdout(trail.try_clone()?);
         for (name, _) in std::env::vars_os() {
             if SCRUBBED.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
                 command.env_remove(name);
@@ -60,25 +62,14 @@ impl Worker {
         }
         die_with_parent(&mut command);
         let mut child = command.spawn()?;
-        let tail = child.stderr.take().map(|mut output| {
-            let (sender, receiver) = mpsc::channel();
-            std::thread::spawn(move || {
-                let (mut kept, mut piece) = (Vec::new(), [0; TAIL]);
-                while let Ok(length @ 1..) = output.read(&mut piece) {
-                    kept.extend(&piece[..length]);
-                    kept.drain(..kept.len().saturating_sub(TAIL));
-                }
-                sender.send(kept)
-            });
-            receiver
-        });
-        Ok(Worker { child, channel: BufReader::new(near), progress, tail, host: None, status: None })
+        let tail = child.stderr.take().map(keep_the_tail);
+        Ok(Worker { child, channel: BufReader::new(near), trail, tail, host: None, status: None })
     }
 
     /// A worker that is gone shows at the next `receive`.
-    pub fn send(&mut self, order: &Order) {
+    pub fn send(&mut self, command: &Command) {
         let _ = self.channel.get_ref().set_write_timeout(Some(Duration::from_secs(60)));
-        let _ = send(self.channel.get_ref(), order);
+        let _ = send(self.channel.get_ref(), command);
     }
 
     /// The machine, as the worker found it when it started.
@@ -113,12 +104,8 @@ impl Worker {
             }
         };
         self.end();
-        let (mut word, mut rows) = ([0; 8], String::new());
-        let _ = self.progress.rewind().and_then(|()| self.progress.read_exact(&mut word));
-        let _ = self.progress.read_to_string(&mut rows);
-        let word = u64::from_ne_bytes(word);
-        let rows = rows.lines().filter_map(|row| serde_json::from_str(row).ok()).collect();
-        Err(Failure { what, at: Pos { line: (word >> 32) as u32, column: word as u32 }, rows })
+        let (at, rows) = Trail::read(&self.trail);
+        Err(Failure { what, at, rows })
     }
 
     /// Ends the worker, and returns the end of what it and its allocator printed.
@@ -135,18 +122,34 @@ impl Worker {
 
     /// Kills the worker and its group. When this returns, the driver has taken back all that they held.
     fn end(&mut self) -> Option<ExitStatus> {
-        if self.status.is_none() {
-            let (group, leads) = (self.child.id() as i32, self.tail.is_some());
-            let _ =
-                if leads { killpg(Pid::from_raw(group), Signal::SIGKILL).is_ok() } else { self.child.kill().is_ok() };
-            self.wait();
-            while leads
-                && matches!(nix::sys::wait::waitpid(Pid::from_raw(-group), None), Ok(_) | Err(nix::Error::EINTR))
-            {
-            }
+        if self.status.is_some() {
+            return self.status;
         }
+        let (group, leads) = (self.child.id() as i32, self.tail.is_some());
+        if leads {
+            let _ = killpg(Pid::from_raw(group), Signal::SIGKILL);
+        } else {
+            let _ = self.child.kill();
+        }
+        self.wait();
+        // The rest of the group are orphans now, and so children of this process.
+        while leads && matches!(waitpid(Pid::from_raw(-group), None), Ok(_) | Err(nix::Error::EINTR)) {}
         self.status
     }
+}
+
+/// Reads a worker's output as it comes, and sends the end of it when there is no more.
+fn keep_the_tail(mut output: ChildStderr) -> Receiver<Vec<u8>> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        let (mut kept, mut piece) = (Vec::new(), [0; TAIL]);
+        while let Ok(length @ 1..) = output.read(&mut piece) {
+            kept.extend(&piece[..length]);
+            kept.drain(..kept.len().saturating_sub(TAIL));
+        }
+        sender.send(kept)
+    });
+    receiver
 }
 
 impl Drop for Worker {

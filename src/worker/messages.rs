@@ -1,95 +1,67 @@
 //! What a worker and its parent say to each other, one line of JSON at a time.
 
-use super::Abilities;
-use crate::allocator::{Custom, Description, Fault};
-use crate::judge::{Stop, Trace, View};
-use crate::model::Pattern;
-use crate::platform::{Gpu, Host};
+use crate::allocator::{Choice, Custom, Description, Policy};
+use crate::judge::{Culprit, Stop, Trace, View};
+use crate::measure::Abilities;
+use crate::platform::{Gpu, Holdings, Host};
+use crate::workload::steps::ChildTask;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 
-/// What holds for every case of a run.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Policy {
-    pub skip: Vec<String>,
-    pub exclusive: bool,
-    pub faults: Vec<Fault>,
+/// From the parent to the worker.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Command {
+    Prepare(Box<Job>),
+    Start(Box<Start>),
+    /// Asks a child that is done whether its frees took effect.
+    CheckFrees,
+    Exit,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// From the worker to the parent.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Message {
+    Ready(Result<Host, String>),
+    Prepared(Result<Description, Stop>),
+    /// The case's rounds are over, and the search for evidence begins.
+    RoundsOver,
+    Done {
+        trace: Box<Trace>,
+        abilities: Abilities,
+        holdings: Holdings,
+    },
+    /// A child's answer to [`Command::CheckFrees`].
+    Outlived(Result<Option<Culprit>, Stop>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     /// The case's YAML. The worker parses and checks it again, so nothing unchecked ever runs.
     pub text: String,
-    pub allocator: String,
-    pub custom: Option<Custom>,
-    /// The Python interpreter or the libcudart that the allocator needs.
-    pub program: Option<PathBuf>,
+    pub allocator: Choice,
     pub policy: Policy,
 }
 
 impl Job {
     /// A job that allocates nothing.
     pub fn idle(allocator: &str, custom: Option<Custom>, policy: &Policy) -> Job {
-        Job { text: "steps: [sync]".into(), allocator: allocator.into(), custom, program: None, policy: policy.clone() }
+        let allocator = Choice { name: allocator.into(), custom, program: None };
+        Job { text: "steps: [sync]".into(), allocator, policy: policy.clone() }
     }
 }
 
-/// A buffer that a child may open.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Shared {
-    pub handle: Vec<u8>,
-    pub size: i64,
-    pub pattern: Pattern,
-}
-
 /// Sent once the lock is held. Only now may the worker make a context.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Go {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start {
     pub gpus: Vec<Gpu>,
     pub view: View,
     /// Files to hold a shared lock on for as long as the worker or a child of it lives.
     pub locks: Vec<PathBuf>,
-    pub part: Option<Part>,
-}
-
-/// The `process` step that a child runs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Part {
-    pub step: u32,
-    pub depth: usize,
-    pub shared: BTreeMap<String, Shared>,
-    pub allowance: super::safety::Inherited,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Order {
-    Prepare(Box<Job>),
-    Go(Box<Go>),
-    Exit,
-}
-
-/// What a worker holds when it is done.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Holdings {
-    pub pid: u32,
-    /// Known only on the simulated GPU, where the parent cannot see it otherwise.
-    pub device: i64,
-    pub host: Option<i64>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Message {
-    Ready(Result<Host, String>),
-    Prepared(Result<Description, Stop>),
-    /// The steps are over, and further rounds begin.
-    Gathering,
-    Done {
-        trace: Box<Trace>,
-        abilities: Abilities,
-        holdings: Holdings,
-    },
+    /// Whether a pass is followed by further rounds wherever a small leak could hide.
+    pub thorough: bool,
+    /// For the child of a `process` step, what it is to do.
+    pub child: Option<ChildTask>,
 }
 
 pub fn send(mut channel: impl Write, message: &impl Serialize) -> std::io::Result<()> {

@@ -1,6 +1,6 @@
 //! Carries out operations on the real driver, and keeps track of contexts.
 
-use crate::model::{Cache, Kind, Op, OpError, OpResult, Raw, Reply};
+use crate::model::{Cache, Context, Kind, Op, OpError, OpResult, Raw, Reply};
 use crate::platform::{Backend, Gpu};
 use crate::system::Pages;
 use cudarc::driver::sys::{CUcontext, CUevent, CUpointer_attribute, CUstream};
@@ -51,7 +51,7 @@ impl Cuda {
         self.ordinal = gpu.ok_or_else(|| OpError::broken(format!("{uuid} is gone")))?.ordinal;
         // SAFETY: the call only writes to `self.device`.
         unsafe { cu!(cuDeviceGet(&raw mut self.device, self.ordinal as i32)) }?;
-        self.enter(Some(0))
+        self.enter(Context::Primary)
     }
 
     /// The primary context of the current GPU, which is made on first use.
@@ -65,9 +65,12 @@ impl Cuda {
         Ok(*self.primary.entry(self.device).or_insert(context as u64))
     }
 
-    /// Makes a context current: 0 for the primary one, `None` for none.
-    pub(super) fn enter(&mut self, context: Option<u64>) -> OpResult<()> {
-        self.context = if context == Some(0) { self.primary()? } else { context.unwrap_or(0) };
+    pub(super) fn enter(&mut self, context: Context) -> OpResult<()> {
+        self.context = match context {
+            Context::Primary => self.primary()?,
+            Context::Created(handle) => handle,
+            Context::None => 0,
+        };
         self.bind()
     }
 
@@ -82,7 +85,7 @@ impl Cuda {
         self.primary.remove(&self.device);
         // SAFETY: the interpreter ends every name that the reset ends, so no stale handle is used.
         unsafe { cu!(cuDevicePrimaryCtxReset_v2(self.device)) }?;
-        self.enter(Some(0))
+        self.enter(Context::Primary)
     }
 
     pub(super) fn sync(&self, stream: u64) -> OpResult<()> {
@@ -93,9 +96,9 @@ impl Cuda {
     fn read(&mut self) -> OpResult {
         if self.context == 0 {
             // Reading needs a context, even while the case runs without one.
-            self.enter(Some(0))?;
+            self.enter(Context::Primary)?;
             let reply = self.read();
-            return self.enter(None).and(reply);
+            return self.enter(Context::None).and(reply);
         }
         let (mut free, mut total) = (0_usize, 0_usize);
         // SAFETY: the call only writes to the two integers.
@@ -165,7 +168,6 @@ impl Backend for Cuda {
             Raw::Set { setting, value, pool } => self.set(setting, value, pool),
             Raw::Kernel { kernel, module, stream, target, time } => self.launch(kernel, module, stream, target, time),
             Raw::Context(context) => self.enter(context),
-            Raw::Child { .. } => Ok(()),
             // SAFETY: the interpreter passes only live events and streams.
             Raw::Record { event, stream } => unsafe { cu!(cuEventRecord(event as CUevent, stream as CUstream)) },
             // SAFETY: as above.

@@ -1,8 +1,9 @@
 //! Describes the driver and its GPUs without making a context.
 
 use super::library::library;
+use super::{Card, nvml};
 use crate::model::{OpError, OpResult};
-use crate::platform::{Card, Gpu, Host, nvml};
+use crate::platform::{Gpu, Host};
 use crate::version::numbers;
 use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUuuid};
 use std::ffi::CStr;

@@ -6,8 +6,12 @@ mod backend;
 mod inspect;
 mod kernels;
 mod memory;
+mod nvml;
 mod objects;
+mod observer;
 
 pub use backend::Cuda;
 pub use inspect::inspect_cuda;
 pub use kernels::{HEAP_PTX, STOCK_PTX};
+pub use nvml::Card;
+pub use observer::CudaObserver;

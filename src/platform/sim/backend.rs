@@ -2,7 +2,7 @@
 
 use super::card::{Allocation, Card, TOTAL, invalid};
 use crate::model::{
-    Buffer, Cache, Flag, Kernel, Kind, Object, Op, OpError, OpResult, Pattern, Raw, Reply, Setting, Side,
+    Buffer, Cache, Context, Flag, Kernel, Kind, Object, Op, OpError, OpResult, Pattern, Raw, Reply, Setting, Side,
 };
 use crate::platform::{Backend, Gpu, Host};
 use std::collections::HashMap;
@@ -220,8 +220,9 @@ impl Backend for Sim {
             }
             Raw::Kernel { .. } | Raw::Graph { .. } => return Err(unmodelled("this launch")),
             Raw::SyncEvent { .. } => self.sync(0),
-            Raw::Context(context) => self.context = context,
-            Raw::Child { bytes } => self.card().child = bytes,
+            Raw::Context(Context::Primary) => self.context = Some(0),
+            Raw::Context(Context::Created(handle)) => self.context = Some(handle),
+            Raw::Context(Context::None) => self.context = None,
             Raw::Record { .. } | Raw::Wait { .. } => {}
         }
         Ok(Reply::default())

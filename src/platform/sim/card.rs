@@ -53,7 +53,6 @@ pub struct Card {
     page_tables: i64,
     /// Plain buffers that were freed on a stream, and go at the next sync.
     deferred: Vec<u64>,
-    pub child: i64,
     regions: u64,
     pub index: u64,
 }
@@ -86,12 +85,7 @@ impl Card {
     }
 
     pub fn held(&self) -> i64 {
-        self.contexts.len() as i64 * CONTEXT
-            + self.visible()
-            + self.managed
-            + self.spare
-            + self.page_tables
-            + self.child
+        self.contexts.len() as i64 * CONTEXT + self.visible() + self.managed + self.spare + self.page_tables
     }
 
     pub fn free(&self) -> i64 {

@@ -4,7 +4,9 @@
 mod backend;
 mod card;
 mod heap;
+mod observer;
 mod pool;
 mod space;
 
 pub use backend::Sim;
+pub use observer::SimObserver;

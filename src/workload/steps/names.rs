@@ -1,20 +1,19 @@
-//! What the names of a running case stand for.
+//! The ledger of a running case: what its names stand for, and what it has lost.
 
+use crate::allocator::Place;
 use crate::case::{Footprint, Free, Order};
 use crate::judge::Culprit;
 use crate::model::{Buffer, Class, Kind, Pattern, Pos};
-use crate::units::MIB;
-use std::collections::HashMap;
-
-/// A GPU of the case, and a context on it: 0 for the primary one, `None` for none.
-pub type Place = (usize, Option<u64>);
+use crate::platform::{BLOCK, LARGEST_SHARED, SMALLEST};
+use crate::units::round_up;
+use std::collections::{HashMap, HashSet};
 
 /// One buffer, or one object with its handle as the address.
 #[derive(Clone)]
 pub struct Member {
     pub buffer: Buffer,
     /// The driver's id, if a free of this buffer can be checked by it.
-    pub token: Option<u64>,
+    pub driver_id: Option<u64>,
     pub pattern: Pattern,
     /// The id of the stream that it was allocated on, or 0.
     pub stream: u64,
@@ -22,6 +21,7 @@ pub struct Member {
     pub resident: bool,
 }
 
+/// The step that made a group, and what it made.
 #[derive(Clone, Copy)]
 pub struct Origin<'a> {
     pub name: &'a str,
@@ -40,16 +40,28 @@ impl Origin<'_> {
         Footprint::of(self.class, buffer.size, u64::from(!self.alias))
     }
 
-    fn large(&self, buffer: Buffer) -> i64 {
-        let counts =
-            matches!(self.class, Class::Buffer(Kind::Device | Kind::Vmm)) && !self.from_setup && buffer.size > MIB;
-        if counts { buffer.size } else { 0 }
+    fn hides_from_host_meter(&self) -> bool {
+        self.hidden && !self.from_setup
+    }
+
+    fn large_device_bytes(&self, buffer: Buffer) -> i64 {
+        let on_device = matches!(self.class, Class::Buffer(Kind::Device | Kind::Vmm));
+        if on_device && !self.from_setup && buffer.size > LARGEST_SHARED { buffer.size } else { 0 }
     }
 }
 
+/// What one name stands for.
 pub struct Group<'a> {
     pub origin: Origin<'a>,
     pub members: Vec<Member>,
+    /// Whether a `forget` step lost it.
+    forgotten: bool,
+}
+
+impl<'a> Group<'a> {
+    fn buffers(&self) -> impl Iterator<Item = (Origin<'a>, Buffer)> {
+        self.members.iter().map(|member| (self.origin, member.buffer))
+    }
 }
 
 #[derive(Default)]
@@ -61,9 +73,10 @@ pub struct Names<'a> {
     pub freed: HashMap<&'a str, Buffer>,
     /// Of all that is live or lost.
     pub bytes: Footprint,
-    pub hidden: usize,
+    /// How many buffers the host meter cannot see.
+    pub hidden_from_host_meter: usize,
     /// What the steps hold in device buffers that are too large to fit a block from before the baseline.
-    pub large: i64,
+    pub large_device_bytes: i64,
 }
 
 impl<'a> Names<'a> {
@@ -77,37 +90,42 @@ impl<'a> Names<'a> {
 
     pub fn add(&mut self, origin: Origin<'a>, member: Member) {
         self.bytes = self.bytes.plus(origin.footprint(member.buffer));
-        self.hidden += usize::from(origin.hidden && !origin.from_setup);
-        self.large += origin.large(member.buffer);
-        self.live.entry(origin.name).or_insert_with(|| Group { origin, members: Vec::new() }).members.push(member);
+        self.hidden_from_host_meter += usize::from(origin.hides_from_host_meter());
+        self.large_device_bytes += origin.large_device_bytes(member.buffer);
+        let empty = || Group { origin, members: Vec::new(), forgotten: false };
+        self.live.entry(origin.name).or_insert_with(empty).members.push(member);
     }
 
-    fn release(&mut self, group: &Group<'a>) {
-        for member in &group.members {
-            self.bytes = self.bytes.minus(group.origin.footprint(member.buffer));
-            self.hidden -= usize::from(group.origin.hidden && !group.origin.from_setup);
-            self.large -= group.origin.large(member.buffer);
+    /// Takes a group that is about to be freed out of the sums.
+    fn subtract(&mut self, group: &Group<'a>) {
+        for (origin, buffer) in group.buffers() {
+            self.bytes = self.bytes.minus(origin.footprint(buffer));
+            self.hidden_from_host_meter -= usize::from(origin.hides_from_host_meter());
+            self.large_device_bytes -= origin.large_device_bytes(buffer);
         }
-        self.freed.extend(group.members.last().map(|member| (group.origin.name, member.buffer)));
+        if let Some(last) = group.members.last() {
+            self.freed.insert(group.origin.name, last.buffer);
+        }
     }
 
     /// Takes out the members that a `free` or a `destroy` names, in its order.
     pub fn take(&mut self, free: &Free) -> Option<Group<'a>> {
         let mut group = self.live.remove(free.name.text.as_str())?;
         if free.every > 1 {
-            let mut index = 0..;
-            let (taken, kept) =
-                group.members.into_iter().partition(|_| index.next().is_some_and(|index| index % free.every == 0));
-            group.members = taken;
-            let kept = Group { origin: group.origin, members: kept };
-            self.live.extend((!kept.members.is_empty()).then_some((kept.origin.name, kept)));
+            let mut kept = Vec::new();
+            for (index, member) in (0_u64..).zip(std::mem::take(&mut group.members)) {
+                if index % free.every == 0 { group.members.push(member) } else { kept.push(member) }
+            }
+            if !kept.is_empty() {
+                self.live.insert(group.origin.name, Group { members: kept, ..group });
+            }
         }
         match free.order {
             Order::Forward => {}
             Order::Reverse => group.members.reverse(),
             Order::Shuffled => shuffled(&mut group.members),
         }
-        self.release(&group);
+        self.subtract(&group);
         Some(group)
     }
 
@@ -115,31 +133,57 @@ impl<'a> Names<'a> {
     pub fn take_all(&mut self, lost_too: bool, wanted: impl Fn(&Origin) -> bool) -> Vec<Group<'a>> {
         let mut groups: Vec<_> =
             self.live.extract_if(|_, group| wanted(&group.origin)).map(|(_, group)| group).collect();
-        groups.extend(self.lost.extract_if(.., |group| lost_too && wanted(&group.origin)));
+        if lost_too {
+            groups.extend(self.lost.extract_if(.., |group| wanted(&group.origin)));
+        }
         groups.sort_by_key(|group| std::cmp::Reverse(group.members.first().map(|member| member.buffer.id)));
-        groups.iter().for_each(|group| self.release(group));
+        groups.iter().for_each(|group| self.subtract(group));
         groups
     }
 
     pub fn forget(&mut self, name: &str) {
-        self.lost.extend(self.live.remove(name));
+        self.lost.extend(self.live.remove(name).map(|group| Group { forgotten: true, ..group }));
     }
 
     pub fn end_round(&mut self) {
         self.lost.extend(self.live.extract_if(|_, group| !group.origin.from_setup).map(|(_, group)| group));
     }
 
+    fn lost_by_the_steps(&self) -> impl Iterator<Item = &Group<'a>> {
+        self.lost.iter().filter(|group| !group.origin.from_setup)
+    }
+
     /// What the steps have lost or left, of the classes wanted.
     pub fn left(&self, wanted: impl Fn(Class) -> bool) -> Option<Culprit> {
-        let groups = self.lost.iter().filter(|group| !group.origin.from_setup && wanted(group.origin.class));
-        culprit(groups.flat_map(|group| group.members.iter().map(|member| (group.origin, member.buffer))))
+        culprit(self.lost_by_the_steps().filter(|group| wanted(group.origin.class)).flat_map(Group::buffers))
+    }
+
+    pub fn forgotten_objects(&self) -> Option<Culprit> {
+        let is_wanted = |group: &&Group| group.forgotten && !group.origin.class.holds_memory();
+        culprit(self.lost_by_the_steps().filter(is_wanted).flat_map(Group::buffers))
+    }
+
+    /// The bytes that are free in the blocks which the small buffers of `setup` hold.
+    pub fn room_in_blocks(&self) -> i64 {
+        let from_setup = self.live.values().chain(&self.lost).filter(|group| group.origin.from_setup);
+        let (mut blocks, mut taken) = (HashSet::new(), 0);
+        for (origin, buffer) in from_setup.flat_map(Group::buffers) {
+            if matches!(origin.class, Class::Buffer(Kind::Device | Kind::Pinned)) && buffer.size <= LARGEST_SHARED {
+                blocks.insert(buffer.address / BLOCK as u64);
+                taken += round_up(buffer.size, SMALLEST);
+            }
+        }
+        (blocks.len() as i64 * BLOCK - taken).max(0)
     }
 }
 
 /// The oldest of some buffers, with the count and the bytes of all.
 pub fn culprit<'a>(buffers: impl Iterator<Item = (Origin<'a>, Buffer)>) -> Option<Culprit> {
     let (mut count, mut bytes) = (0, 0);
-    let counted = buffers.inspect(|(_, buffer)| (count, bytes) = (count + 1, bytes + buffer.size));
+    let counted = buffers.inspect(|(_, buffer)| {
+        count += 1;
+        bytes += buffer.size;
+    });
     let (origin, _) = counted.min_by_key(|(_, buffer)| buffer.id)?;
     Some(Culprit { name: origin.name.into(), class: origin.class, at: origin.at, count, bytes })
 }

@@ -1,11 +1,12 @@
 //! The steps that allocate, free, write and read memory.
 
-use super::interpreter::{Flow, Halt, Interpreter};
+use super::interpreter::Interpreter;
 use super::names::{Group, Member, Origin};
-use crate::case::*;
+use crate::case::{Alloc, Footprint, Free, Name, Step};
 use crate::judge::{Problem, Stop};
-use crate::model::*;
-use crate::platform::BLOCK;
+use crate::measure::{Effort, Flow, Halt};
+use crate::model::{Buffer, Class, Flag, Kind, Op, OpError, OpResult, Pattern, Pos, Reply, Side};
+use crate::platform::{BLOCK, LARGEST_SHARED, SMALLEST};
 use crate::text::quoted;
 use crate::units::{MIB, round_up};
 
@@ -16,10 +17,10 @@ pub fn address(reply: Reply) -> OpResult<u64> {
     reply.address.ok_or_else(|| OpError::broken("the allocator's answer has no `address`"))
 }
 
-impl<'a> Interpreter<'a> {
+impl<'a> Interpreter<'a, '_> {
     pub(super) fn next_id(&mut self) -> u64 {
-        self.last_id += 1;
-        self.last_id
+        self.state.progress.last_id += 1;
+        self.state.progress.last_id
     }
 
     /// A byte other than 0 that no recent write has used.
@@ -29,7 +30,7 @@ impl<'a> Interpreter<'a> {
 
     /// The first member under a name, where the checker has made sure that there is just one.
     pub(super) fn single(&self, name: Option<&Name>) -> Option<Buffer> {
-        Some(self.names.group(&name?.text)?.members.first()?.buffer)
+        Some(self.state.names.group(&name?.text)?.members.first()?.buffer)
     }
 
     pub(super) fn handle(&self, name: &Option<Name>) -> u64 {
@@ -41,8 +42,8 @@ impl<'a> Interpreter<'a> {
             name: &name.text,
             class,
             at: step.at,
-            place: self.place,
-            from_setup: self.in_setup,
+            place: self.meters.session.place(),
+            from_setup: self.state.progress.in_setup,
             hidden: false,
             alias: false,
         }
@@ -50,46 +51,39 @@ impl<'a> Interpreter<'a> {
 
     /// Gives a new buffer or object its name, and learns the driver's id for it.
     pub(super) fn adopt(&mut self, origin: Origin<'a>, buffer: Buffer, stream: &Option<Name>) -> Flow {
-        let mut token = if origin.class.memory().is_some() { self.session.query(buffer.address)? } else { None };
-        token.into_iter().for_each(|token| self.suspects.clear(token));
-        if token.is_none() && buffer.kind.on_host() && (origin.hidden || !self.session.abilities.host) {
-            return Err(Halt::Stop(Stop::Skipped(format!(
-                "neither a meter nor a pointer query sees {} memory here",
-                buffer.kind
-            ))));
+        let driver_id = if origin.class.memory().is_some() { self.meters.session.query(buffer.address)? } else { None };
+        let moves_no_meter = buffer.kind.on_host() && (origin.hidden || !self.meters.abilities.host);
+        if driver_id.is_none() && moves_no_meter {
+            let reason = format!("neither a meter nor a pointer query sees {} memory here", buffer.kind);
+            return Err(Halt::Stop(Stop::Skipped(reason)));
         }
-        token = token.filter(|token| *token > self.oldest_token);
+        let driver_id = driver_id.and_then(|id| self.state.suspects.allocated(id));
         let stream = self.single(stream.as_ref()).map_or(0, |stream| stream.id);
-        self.names.add(origin, Member { buffer, token, pattern: Pattern::default(), stream, resident: false });
+        self.state
+            .names
+            .add(origin, Member { buffer, driver_id, pattern: Pattern::default(), stream, resident: false });
         Ok(())
     }
 
-    pub(super) fn permit(&self, kind: Kind) -> Flow {
-        match self.job.policy.skip.contains(&kind.to_string()) {
-            true => Err(Halt::Stop(Stop::Skipped(format!("`{kind}` is skipped")))),
-            false => Ok(()),
-        }
-    }
-
     pub(super) fn alloc(&mut self, step: &Step, alloc: &'a Alloc, failing: bool) -> Flow {
-        let (kind, size) = (alloc.kind, alloc.size.on(self.gpu().total));
+        let (kind, size) = (alloc.kind, self.bytes(alloc.size));
         let hidden = kind == Kind::Registered || alloc.flags.contains(&Flag::WriteCombined);
         let origin = Origin { hidden, ..self.origin(step, &alloc.name, Class::Buffer(kind)) };
         let (stream, pool, of) = (self.handle(&alloc.stream), self.handle(&alloc.pool), self.handle(&alloc.of));
         // Frameworks round pinned memory up to a power of two.
-        let rounds_up = kind == Kind::Pinned && self.session.description.caches;
+        let rounds_up = kind == Kind::Pinned && self.caches();
         let charged = if rounds_up { (size as u64).next_power_of_two() as i64 } else { size };
+        // The bytes allocated since the last reading.
         let mut unread = 0;
         for left in (1..=alloc.count).rev() {
             if unread >= BETWEEN_READINGS {
-                self.read(true, None)?;
+                self.read(Effort::Exact)?;
                 unread = 0;
             }
             if unread == 0 && !(failing && self.must_fail(kind, size)) {
                 self.admit(Footprint::of(origin.class, charged, left))?;
             }
-            unread += size.max(512);
-            self.small_bytes += if size <= MIB { round_up(size, 512) as u64 } else { 0 };
+            unread += size.max(SMALLEST);
             let id = self.next_id();
             let address =
                 address(self.apply(&Op::Alloc { id, size, kind, stream, flags: alloc.flags.clone(), pool, of })?)?;
@@ -106,19 +100,19 @@ impl<'a> Interpreter<'a> {
             ..buffer
         };
         if !failing {
-            let Some(group) = self.names.take(free) else { return Ok(()) };
+            let Some(group) = self.state.names.take(free) else { return Ok(()) };
             return Ok(self.free_group(&group, free.stream.as_ref().map(|_| stream), through)?);
         }
         let live = self.single(Some(&free.name));
-        let Some(buffer) = live.or_else(|| self.names.freed.get(free.name.text.as_str()).copied()) else {
+        let Some(buffer) = live.or_else(|| self.state.names.freed.get(free.name.text.as_str()).copied()) else {
             return Ok(());
         };
-        if live.is_none() && self.session.query(buffer.address)?.is_some() {
+        if live.is_none() && self.meters.session.query(buffer.address)?.is_some() {
             let reason = format!(
                 "the driver knows the address of {}, so a second free could free something live",
                 quoted(&free.name.text)
             );
-            return Err(Halt::Refused(reason));
+            return Err(Halt::Refused(Stop::Skipped(reason)));
         }
         Ok(self.apply(&Op::Free { buffer: through(buffer), stream }).map(drop)?)
     }
@@ -131,7 +125,7 @@ impl<'a> Interpreter<'a> {
         through: impl Fn(Buffer) -> Buffer,
     ) -> OpResult<()> {
         group.members.iter().try_for_each(|member| {
-            let stream = stream.or_else(|| self.streams.get(&member.stream).copied()).unwrap_or(0);
+            let stream = stream.or_else(|| self.state.progress.streams.get(&member.stream).copied()).unwrap_or(0);
             self.apply(&Op::Free { buffer: through(member.buffer), stream })?;
             self.ended(group.origin, member)
         })
@@ -139,10 +133,10 @@ impl<'a> Interpreter<'a> {
 
     /// A buffer should now be gone.
     pub(super) fn ended(&mut self, origin: Origin<'a>, member: &Member) -> OpResult<()> {
-        if member.resident && member.buffer.size > MIB {
-            self.managed_resident -= round_up(member.buffer.size, BLOCK);
+        if member.resident && member.buffer.size > LARGEST_SHARED {
+            self.state.safety.managed_resident -= round_up(member.buffer.size, BLOCK);
         }
-        self.suspects.examine(self.session, origin, member)
+        self.state.suspects.freed(&mut self.meters.session, origin, member)
     }
 
     /// Does something to each member under a name.
@@ -151,8 +145,8 @@ impl<'a> Interpreter<'a> {
         name: &Name,
         mut action: impl FnMut(&mut Self, Buffer, usize) -> OpResult<()>,
     ) -> Flow {
-        for index in 0..self.names.members(&name.text).len() {
-            let buffer = self.names.members(&name.text)[index].buffer;
+        for index in 0..self.state.names.members(&name.text).len() {
+            let buffer = self.state.names.members(&name.text)[index].buffer;
             action(self, buffer, index)?;
         }
         Ok(())
@@ -160,18 +154,20 @@ impl<'a> Interpreter<'a> {
 
     /// Counts a managed buffer as being on the device.
     pub(super) fn populate(&mut self, name: &Name, index: usize) {
-        let member = &mut self.names.members(&name.text)[index];
+        let member = &mut self.state.names.members(&name.text)[index];
         if member.buffer.kind == Kind::Managed && !std::mem::replace(&mut member.resident, true) {
             // Small buffers share blocks, and a cache hands out memory that is there already.
-            let (size, sure) = (round_up(member.buffer.size, BLOCK), member.buffer.size > MIB);
-            self.managed_resident += if sure { size } else { 0 };
-            self.count_managed(size, sure && !self.session.description.caches);
+            let (size, sure) = (round_up(member.buffer.size, BLOCK), member.buffer.size > LARGEST_SHARED);
+            self.state.safety.managed_resident += if sure { size } else { 0 };
+            self.count_managed(size, sure && !self.caches());
         }
     }
 
+    /// Adds to the managed bytes that have been put on the device. `sure` is whether they really were.
     pub(super) fn count_managed(&mut self, bytes: i64, sure: bool) {
-        let (touched, was_sure) = self.managed_touched.unwrap_or((0, true));
-        self.managed_touched = Some((touched + bytes, was_sure && sure));
+        let managed = self.state.managed.get_or_insert_default();
+        managed.touched += bytes;
+        managed.unsure |= !sure;
     }
 
     /// Writes a new pattern to each member with `write`.
@@ -184,7 +180,7 @@ impl<'a> Interpreter<'a> {
         self.each(name, |this, buffer, index| {
             let (byte, from) = (this.next_byte(), from.unwrap_or(buffer.kind.home()));
             write(this, buffer, byte, from)?;
-            this.names.members(&name.text)[index].pattern = Pattern::filled(buffer.size, byte);
+            this.state.names.members(&name.text)[index].pattern = Pattern::filled(buffer.size, byte);
             if from == Side::Device {
                 this.populate(name, index);
             }
@@ -194,13 +190,13 @@ impl<'a> Interpreter<'a> {
 
     pub(super) fn verify(&mut self, at: Pos, name: &Name) -> Flow {
         self.each(name, |this, buffer, index| {
-            for (offset, size, byte) in this.names.members(&name.text)[index].pattern.clone().known() {
+            for (offset, size, byte) in this.state.names.members(&name.text)[index].pattern.clone().known() {
                 let intact = this.apply(&Op::Check { buffer, offset, size, byte })?.intact;
                 if !intact.ok_or_else(|| OpError::broken("the allocator's answer has no `intact`"))? {
                     let problem = Problem::new(at, format!("the pattern in {} is damaged", quoted(&name.text)))
                         .detail(format!("expected {size} bytes of {byte:#04x} from offset {offset} of member {index}"))
                         .help("something wrote to a live buffer: `memback shrink` finds the step");
-                    this.recorder.miss(problem);
+                    this.journal.miss(problem);
                 }
             }
             Ok(())
@@ -209,19 +205,24 @@ impl<'a> Interpreter<'a> {
 
     /// Copies member to member. The members of the smaller group are used in turn.
     pub(super) fn copy(&mut self, from: &Name, to: &Name) -> Flow {
-        let counts = [from, to].map(|name| self.names.members(&name.text).len());
-        for index in 0..counts[0].max(counts[1]) {
-            let source = self.names.members(&from.text).get(index % counts[0].max(1)).cloned();
-            let target = self.names.members(&to.text).get(index % counts[1].max(1)).map(|member| member.buffer);
-            let sides = [source.as_ref().map(|member| member.buffer), target];
-            let (size, byte) = (sides.iter().flatten().map(|buffer| buffer.size).min().unwrap_or(0), self.next_byte());
-            self.apply(&Op::Copy { from: sides[0], to: target, size, byte })?;
+        let [sources, targets] = [from, to].map(|name| self.state.names.members(&name.text).len());
+        for index in 0..sources.max(targets) {
+            // Pageable memory has no members.
+            let (source_index, target_index) = (index % sources.max(1), index % targets.max(1));
+            let source = self.state.names.members(&from.text).get(source_index).cloned();
+            let source_buffer = source.as_ref().map(|member| member.buffer);
+            let target_buffer = self.state.names.members(&to.text).get(target_index).map(|member| member.buffer);
+            let buffers = || source_buffer.into_iter().chain(target_buffer);
+            let size = buffers().map(|buffer| buffer.size).min().unwrap_or(0);
+            let byte = self.next_byte();
+            self.apply(&Op::Copy { from: source_buffer, to: target_buffer, size, byte })?;
+
             let written = source.map_or_else(|| Pattern::filled(size, byte), |member| member.pattern);
-            if let Some(member) = self.names.members(&to.text).get_mut(index % counts[1].max(1)) {
-                member.pattern.overwrite(&written, size);
+            if let Some(target) = self.state.names.members(&to.text).get_mut(target_index) {
+                target.pattern.overwrite(&written, size);
             }
             // Where a copy puts managed memory is not documented.
-            if sides.iter().flatten().any(|buffer| buffer.kind == Kind::Managed) {
+            if buffers().any(|buffer| buffer.kind == Kind::Managed) {
                 self.count_managed(round_up(size, BLOCK), false);
             }
         }

@@ -1,0 +1,34 @@
+"""A simulated worker with only the four required operations, over a driver that packs small buffers into blocks.
+
+usage: four_operations.py [BYTES THAT EACH ALLOCATION LOSES]
+"""
+
+import json
+import sys
+
+BLOCK = 2 << 20
+LOSS = int(sys.argv[1]) if len(sys.argv) > 1 else 0
+
+
+def blocks(size):
+    return -(-size // BLOCK) * BLOCK
+
+
+live, small, large = {}, 0, 0
+print(json.dumps({"protocol": 1, "simulated": True}), flush=True)
+for line in sys.stdin:
+    request, reply = json.loads(line), {}
+    if request["op"] == "alloc":
+        size = live[request["id"]] = request["size"]
+        small += LOSS + (size if size <= BLOCK // 2 else 0)
+        large += blocks(size) if size > BLOCK // 2 else 0
+        reply = {"address": request["id"]}
+    elif request["op"] == "free":
+        size = live.pop(request["buffer"]["id"])
+        small -= size if size <= BLOCK // 2 else 0
+        large -= blocks(size) if size > BLOCK // 2 else 0
+    elif request["op"] == "read":
+        reply = {"free": (79 << 30) - blocks(small) - large}
+    elif request["op"] != "select":
+        reply = {"error": "unsupported", "message": request["op"]}
+    print(json.dumps(reply), flush=True)

@@ -1,0 +1,97 @@
+//! Loads the allocator that a test names, without making a context.
+
+use super::{Adapted, Allocator, Custom, Description, Engine, Fault, FaultName, Faulty, Framework, Profile};
+use super::{Remote, Runtime, SafeBuffers, Session, python_command};
+use crate::case::{Case, DEFAULT_TIMEOUT};
+use crate::model::{Kind, OpError, OpResult};
+use crate::platform::{Backend, Cuda, Host};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+use std::process::Command;
+
+/// Set for a process that is to be one of memback's workers. An allocator's process must not inherit it.
+pub const WORKER_VARIABLE: &str = "MEMBACK_AS_WORKER";
+
+/// What holds for every case of a run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Policy {
+    pub skip: Vec<String>,
+    pub exclusive: bool,
+    pub faults: Vec<Fault>,
+}
+
+impl Policy {
+    pub fn skips(&self, kind: Kind) -> bool {
+        self.skip.contains(&kind.to_string())
+    }
+
+    pub fn plants(&self, name: FaultName) -> bool {
+        self.faults.iter().any(|fault| fault.name == name)
+    }
+}
+
+/// An allocator, and where to find it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Choice {
+    pub name: String,
+    pub custom: Option<Custom>,
+    /// The Python interpreter or the libcudart that it needs.
+    pub program: Option<PathBuf>,
+}
+
+type Loaded = (Box<dyn Backend>, Description);
+
+impl Choice {
+    pub fn load(&self, host: &Host, policy: &Policy, case: &Case) -> OpResult<Session> {
+        let (backend, description) = match self.custom.as_ref().map(|custom| &custom.command[..]) {
+            Some([program, arguments @ ..]) => {
+                let mut command = Command::new(program);
+                command.args(arguments).env("MEMBACK_SKIP", policy.skip.join(","));
+                in_another_process(command)?
+            }
+            _ => self.built_in(host, policy, case)?,
+        };
+        if let Some(reason) = host.refuses(description.simulated) {
+            return Err(OpError::unsupported(format!("{} {reason}", self.name)));
+        }
+        let is_cupy =
+            Profile::named(&self.name).is_some_and(|profile| profile.engine == Engine::Python(Framework::Cupy));
+        Ok(Session::new(Faulty::over(backend, &policy.faults, is_cupy), description))
+    }
+
+    fn built_in(&self, host: &Host, policy: &Policy, case: &Case) -> OpResult<Loaded> {
+        let profile = Profile::named(&self.name).ok_or_else(|| OpError::broken("unknown allocator"))?;
+        let allow_managed = !policy.skips(Kind::Managed);
+        let program = self.program.clone().unwrap_or_default();
+        let allocator: Box<dyn Allocator> = match profile.engine {
+            Engine::Driver => {
+                return Ok((
+                    host.driver(allow_managed),
+                    Description { simulated: host.simulated, ..profile.describe() },
+                ));
+            }
+            Engine::Runtime => Box::new(Runtime::load(&program)?),
+            Engine::Cudarc => Box::new(SafeBuffers::default()),
+            Engine::Python(framework) => {
+                let settings = serde_json::json!({
+                    "allocator": profile.name,
+                    "forgets": policy.plants(FaultName::PoolForgets),
+                    "seconds": case.timeout().as_secs_f64(),
+                    "load_seconds": case.timeout().max(DEFAULT_TIMEOUT).as_secs_f64(),
+                });
+                let mut command = python_command(&program, framework, settings);
+                command.env_remove("PYTORCH_ALLOC_CONF").envs(profile.environment(&case.env));
+                let (backend, Description { version, pid, .. }) = in_another_process(command)?;
+                return Ok((backend, Description { version, pid, ..profile.describe() }));
+            }
+        };
+        let description = Description { version: allocator.describe().version, ..profile.describe() };
+        Ok((Box::new(Adapted { cuda: Cuda::new(host.gpus.clone(), allow_managed), allocator }), description))
+    }
+}
+
+fn in_another_process(mut command: Command) -> OpResult<Loaded> {
+    command.env_remove(WORKER_VARIABLE);
+    let (remote, description) = Remote::start(command)?;
+    Ok((Box::new(remote), description))
+}

@@ -1,0 +1,175 @@
+//! Further rounds, which tell a cost that is paid once from one that grows.
+//!
+//! The meters move in blocks and batches, so a small loss shows only after enough rounds to fill one.
+
+use super::history::History;
+use super::{Effort, Flow, Halt, Leftovers, Measurement};
+use crate::figures::{how_many, rounded_bytes};
+use crate::judge::{Culprit, Further, Growth, RuledOut, Stop, View};
+use crate::model::{Class, Reading};
+use crate::units::GIB;
+use std::time::{Duration, Instant};
+
+const FEWEST_ROUNDS: u64 = 3;
+/// A cache that is filling looks like growth, so growth must last this long,
+const ROUNDS_OF_GROWTH: u64 = 32;
+/// unless it has taken this much of a card that others may need.
+const ENOUGH_GROWTH: i64 = GIB;
+/// Further rounds may take half of the timeout.
+const LONG_SHARE: u32 = 2;
+/// After a pass, rounds that could not be finished in that time get a twentieth of it, unless they find a loss.
+const SHORT_SHARE: u32 = 20;
+
+/// What further rounds are for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// Only the rate of a leak is wanted.
+    Rate,
+    /// Memory is not back, and that may be a cost or a leak.
+    Cause,
+    /// Memory is back as far as the meters show, and a leak may hide from them.
+    Hidden,
+}
+
+impl Measurement<'_> {
+    /// What further rounds add to a loss. `lost` is what the ledger knows of it.
+    pub(super) fn follow_a_loss(&mut self, lost: Option<&Culprit>) -> Flow<Option<Further>> {
+        let mut history = History::after_a_loss(&self.instruments.meters, self.rounds, self.workload.room_in_blocks());
+        let purpose = if lost.is_some() || self.is_blind() { Purpose::Rate } else { Purpose::Cause };
+        let mut further = self.further_rounds(&mut history, purpose)?;
+        // A buffer that is lost in every round has a size, even where it has yet to move a meter.
+        if let Some(lost) = lost
+            && (further.per_round == 0 || self.last().batches.is_some())
+        {
+            further.per_round = lost.bytes / self.rounds as i64;
+        }
+        Ok((further.rounds > 0).then_some(further))
+    }
+
+    /// After rounds that ended within their limits, looks for a leak that hides in what is held anyway.
+    pub(super) fn rule_out_a_small_leak(&mut self) -> Flow {
+        self.note_objects_left_live();
+        let room = self.workload.room_in_blocks();
+        let mut history = History::after_a_pass(&self.instruments.meters, self.rounds, room, self.baseline_has_room);
+        if history.is_empty() {
+            self.instruments.journal.trace.ruled_out = Some(RuledOut { rounds: self.rounds, under: 0 });
+            return Ok(());
+        }
+        let is_wanted = self.plan.thorough || self.last().batches.is_some();
+        if !is_wanted || self.is_blind() {
+            self.instruments.journal.trace.ruled_out = Some(history.judge().ruled_out);
+            return Ok(());
+        }
+        self.workload.release(self.instruments, Leftovers::All)?;
+        let first = self.read(Effort::Exact)?;
+        history.start_from(&first);
+        let further = self.further_rounds(&mut history, Purpose::Hidden)?;
+        if further.growth >= Growth::CannotTell || self.lingering()?.is_some() {
+            return self.report_a_hidden_leak(further, &first);
+        }
+        if further.rounds == 0 && first.batches.is_some() {
+            let reason = "no further round could run, so a leak could hide in the batches of managed memory";
+            return Err(Halt::Stop(Stop::Inconclusive(reason.into())));
+        }
+        if further.growth == Growth::Levelled {
+            let more = rounded_bytes(self.last().total() - first.total());
+            self.instruments.journal.note(format!("further rounds took {more} more, and then levelled off"));
+        }
+        self.instruments.journal.trace.ruled_out = Some(further.ruled_out);
+        Ok(())
+    }
+
+    /// With no figure for the device, many rounds of a leak could fill the card unseen.
+    fn is_blind(&self) -> bool {
+        self.plan.view == View::Blind
+    }
+
+    fn note_objects_left_live(&mut self) {
+        if let Some(left) = self.workload.left(&|class: Class| !class.holds_memory()) {
+            let objects = how_many(left.count, "object");
+            self.instruments.journal.note(format!(
+                "line {}: {objects} left live, which no meter holds against the case; the first is the {} `{}`",
+                left.at.line, left.class, left.name
+            ));
+        }
+    }
+
+    fn report_a_hidden_leak(&mut self, further: Further, first: &Reading) -> Flow {
+        let held = self.last().total();
+        self.rounds += further.rounds;
+        // What the limits allow is no excuse for growth.
+        self.plan.limits = self.plan.limits.no_more_than(first);
+        let was_out = self.is_out()?;
+        let mut evidence = self.experiment()?;
+        // Growth in the allocator's own count alone exceeds no limit, so a trim proves nothing about it.
+        evidence.back_after_trim &= was_out;
+        if further.growth >= Growth::CannotTell {
+            evidence.held = Some(held);
+        }
+        evidence.further = Some(further);
+        self.instruments.journal.trace.evidence = Some(evidence);
+        Ok(())
+    }
+
+    /// Runs rounds until the answer is clear, the time is up, or a round cannot run.
+    fn further_rounds(&mut self, history: &mut History, purpose: Purpose) -> Flow<Further> {
+        let start = Instant::now();
+        let mut found = history.judge();
+        while !self.is_clear(history, &found, purpose) && self.has_time(history, &found, purpose, start.elapsed()) {
+            match self.further_round(purpose, start.elapsed()) {
+                Ok(()) => history.add(&self.instruments.meters),
+                Err(halt) if halt.is_broken() => return Err(halt),
+                Err(_) => break,
+            }
+            // A long series takes longer to judge than a quick round takes to run.
+            if history.rounds() < ROUNDS_OF_GROWTH || history.rounds().is_multiple_of(16) {
+                found = history.judge();
+            }
+            let has_a_name = purpose == Purpose::Hidden && self.lingering()?.is_some();
+            if has_a_name || history.is_a_neighbours_doing() {
+                break;
+            }
+        }
+        Ok(history.judge())
+    }
+
+    fn further_round(&mut self, purpose: Purpose, elapsed: Duration) -> Flow {
+        self.workload.round(self.instruments)?;
+        let cheap = Effort::Cheap(Some(self.instruments.journal.trace.end.map_or(0, |end| end.total())));
+        if purpose != Purpose::Hidden {
+            return self.trim_and_read(cheap).map(drop);
+        }
+        // These rounds are held to what the first ones were: no trim, and the same time for memory to come back.
+        self.workload.release(self.instruments, Leftovers::All)?;
+        match self.plan.within {
+            Some(within) => {
+                self.wait_until_back(Some(within.min((self.plan.timeout / LONG_SHARE).saturating_sub(elapsed))))?
+            }
+            None => self.read(cheap)?,
+        };
+        Ok(())
+    }
+
+    fn is_clear(&self, history: &History, found: &Further, purpose: Purpose) -> bool {
+        if found.rounds < FEWEST_ROUNDS {
+            return false;
+        }
+        match found.growth {
+            _ if purpose == Purpose::Rate => true,
+            Growth::Grows => found.rounds >= ROUNDS_OF_GROWTH || history.gained() >= ENOUGH_GROWTH,
+            Growth::CannotTell => false,
+            Growth::Flat | Growth::Levelled => !found.cut_short,
+        }
+    }
+
+    fn has_time(&self, history: &History, found: &Further, purpose: Purpose, elapsed: Duration) -> bool {
+        let timeout = self.plan.timeout;
+        let pace = if history.rounds() == 0 { self.pace } else { elapsed.div_f64(history.rounds() as f64) };
+        if elapsed > timeout / LONG_SHARE || elapsed + pace.max(self.pace).mul_f64(1.25) > timeout {
+            return false;
+        }
+        let can_finish = pace.mul_f64(history.rounds_to_fill_the_room() as f64) <= timeout / LONG_SHARE;
+        let is_routine = purpose == Purpose::Hidden && found.growth <= Growth::Levelled;
+        !is_routine || can_finish || elapsed < timeout / SHORT_SHARE
+    }
+}

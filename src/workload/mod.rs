@@ -1,0 +1,3 @@
+//! The things that can be measured. Each is a [`Workload`](crate::measure::Workload).
+
+pub mod steps;

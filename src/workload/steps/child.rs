@@ -1,0 +1,108 @@
+//! The `process` step: another process runs the steps, and dies without cleaning up.
+
+use super::interpreter::{Interpreter, Phase};
+use super::safety::Inherited;
+use crate::case::{Action, Ending, Footprint, Step, walk};
+use crate::judge::{Culprit, Trace, View};
+use crate::measure::{Effort, Flow, Halt};
+use crate::model::{Class, Object, Pattern, Pos, Raw};
+use crate::platform::{Holdings, shared_memory_kept};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// What a child is to do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChildTask {
+    /// The id of the `process` step.
+    pub(super) step: u32,
+    pub(super) depth: usize,
+    pub(super) shared: BTreeMap<String, Shared>,
+    pub(super) inherited: Inherited,
+}
+
+/// A buffer of the parent that a child may open.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shared {
+    pub handle: Vec<u8>,
+    pub size: i64,
+    pub pattern: Pattern,
+}
+
+/// Starts children for a case. Processes belong to a later layer, which provides this.
+pub trait Spawner: Sync {
+    /// Starts a child, and waits until it has done its task. With no task, it only makes a context.
+    /// `at` is the place to blame if it breaks.
+    fn spawn(&self, task: Option<ChildTask>, view: View, at: Pos) -> Flow<(Box<dyn Child>, Trace)>;
+}
+
+/// A child that has done its task and is still alive. Dropping it kills it.
+pub trait Child {
+    fn holdings(&self) -> Holdings;
+
+    /// The buffers that it freed, and that the driver still knows after a trim.
+    fn outlived_their_free(&mut self) -> Flow<Option<Culprit>>;
+
+    /// Ends it. When this returns, the driver has taken back all that it held.
+    fn end(self: Box<Self>, ending: Ending);
+}
+
+fn a_context() -> Footprint {
+    Footprint::of(Class::Object(Object::Context), 0, 1)
+}
+
+impl<'a> Interpreter<'a, '_> {
+    pub(super) fn process(&mut self, step: &'a Step, ending: Ending, steps: &'a [Step]) -> Flow {
+        self.admit(a_context())?;
+        let inherited = Inherited { held: self.counted().plus(a_context()), processes: self.state.safety.processes() };
+        let task = ChildTask { step: step.id, depth: self.state.progress.depth, shared: self.share(steps)?, inherited };
+        let shared_before = self.meters.observer.shared_memory();
+        let (mut child, mut trace) = self.state.spawner.spawn(Some(task), self.meters.view(), step.at)?;
+        let stop = trace.stop.take();
+        self.journal.absorb(trace);
+        if let Some(stop) = stop {
+            return Err(Halt::Stop(stop));
+        }
+
+        let holdings = child.holdings();
+        self.meters.observer.set_child(Some(holdings));
+        let while_alive = self.read(Effort::Exact);
+        self.meters.observer.set_child(None);
+        self.record(step, Phase::ChildAlive, Some(while_alive?), || "seen from the parent".into());
+        // The child's death gives everything back, so a free that did nothing shows only now.
+        let outlived = child.outlived_their_free()?;
+        self.report_outlived(outlived);
+        child.end(ending);
+        if let Some(kept) = shared_memory_kept(shared_before, self.meters.observer.shared_memory(), holdings.host) {
+            self.journal.trace.orphaned = Some((step.at, kept));
+        }
+        Ok(())
+    }
+
+    pub(super) fn report_outlived(&mut self, outlived: Option<Culprit>) {
+        let trace = &mut self.journal.trace;
+        trace.outlived = trace.outlived.take().or(outlived);
+    }
+
+    /// The kernel driver keeps its records of clients in 64 KiB pages of the card. Depending on how many
+    /// clients there are, one more takes a new page, which stays for the next. A first child pays for it.
+    pub(super) fn warm_up_a_child(&mut self) -> Flow {
+        self.admit(a_context())?;
+        self.state.spawner.spawn(None, self.meters.view(), Pos::default()).map(drop)
+    }
+
+    /// Exports the buffers that the child's steps make views of.
+    fn share(&mut self, steps: &[Step]) -> Flow<BTreeMap<String, Shared>> {
+        let mut shared = BTreeMap::new();
+        for step in walk(steps) {
+            if let Action::Create(create) = &step.action
+                && create.kind == Object::View
+                && let Some(name) = &create.of
+                && let Some(member) = self.state.names.members(&name.text).first().cloned()
+            {
+                let handle = self.raw(&Raw::Export { buffer: member.buffer })?.shared;
+                shared.insert(name.text.clone(), Shared { handle, size: member.buffer.size, pattern: member.pattern });
+            }
+        }
+        Ok(shared)
+    }
+}
