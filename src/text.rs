@@ -15,6 +15,31 @@ pub fn inert_lines(text: &str) -> String {
     text.lines().map(inert).collect::<Vec<_>>().join("\n")
 }
 
+/// Keeps whole lines of output from being commands to a CI runner. GitHub obeys a line that starts with `::`, even
+/// after spaces, and `##[` anywhere in a line; Azure obeys `##vso[`.
+///
+/// The escapes are those of JSON and YAML, so a quoted string in either still has the same value.
+pub fn without_commands(output: &str) -> String {
+    let mut safe = String::with_capacity(output.len());
+    for line in output.split_inclusive('\n') {
+        if line.trim_start().starts_with("::") {
+            safe += &line.replacen(':', "\\u003a", 1);
+        } else {
+            safe += line;
+        }
+    }
+    safe.replace("##[", "#\\u0023[").replace("##vso[", "#\\u0023vso[")
+}
+
+/// What to do about a line for which [`is_conflict_marker`] holds.
+pub const CONFLICT_HELP: &str = "finish the merge: keep one side, and remove the markers";
+
+/// Whether git wrote this line to mark a merge conflict.
+pub fn is_conflict_marker(line: &str) -> bool {
+    let first_word = line.split(' ').next().unwrap_or_default();
+    matches!(first_word, "<<<<<<<" | "|||||||" | "=======" | ">>>>>>>")
+}
+
 /// Whether a terminal or an editor would act on this character instead of showing it.
 pub fn is_active(c: char) -> bool {
     c.is_control()
@@ -74,7 +99,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
         }
         if bytes.len().is_multiple_of(2) { Ok(text) } else { Err(text) }
     };
-    let text = match bytes {
+    let mut text = match bytes {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
         [1..=127, 0, 1..=127, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
@@ -84,6 +109,10 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
             Err(error) => return Err(String::from_utf8_lossy(&bytes[..error.valid_up_to()]).into_owned()),
         },
     };
+    // Some Windows tools, `copy` among them, end a file with Ctrl-Z.
+    if let Some(content) = text.trim_end().strip_suffix('\u{1a}') {
+        text.truncate(content.len());
+    }
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
@@ -112,6 +141,13 @@ mod tests {
     #[test]
     fn escapes_do_not_reach_the_terminal() {
         assert_eq!(inert("a\x1b[2Jb\u{202e}é"), "a\\u{1b}[2Jb\\u{202e}é");
+    }
+
+    #[test]
+    fn no_line_is_a_command_to_a_runner() {
+        let safe = without_commands("a::b\n  ::error::x\nsee ###[error]x ##vso[task]\n");
+        assert_eq!(safe, "a::b\n  \\u003a:error::x\nsee ##\\u0023[error]x #\\u0023vso[task]\n");
+        assert_eq!(without_commands(&safe), safe);
     }
 
     #[test]

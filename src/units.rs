@@ -102,6 +102,49 @@ fn split_unit(text: &str) -> (&str, String) {
     (number.trim(), unit.trim().to_lowercase())
 }
 
+/// 1 for `k`, 2 for `m`, and so on.
+fn unit_power(letter: &str) -> Option<u32> {
+    let index = ["k", "m", "g", "t", "p", "e"].iter().position(|known| *known == letter)?;
+    Some(index as u32 + 1)
+}
+
+/// What one of a unit counts for in a [`Size`].
+fn unit_scale(unit: &str) -> Option<i64> {
+    match unit {
+        "" | "b" | "byte" | "bytes" => Some(1),
+        "%" => Some(WHOLE_CARD / 100),
+        _ => match unit.strip_suffix("ib") {
+            Some(letter) => Some(1024_i64.pow(unit_power(letter)?)),
+            None => Some(1000_i64.pow(unit_power(unit.strip_suffix('b')?)?)),
+        },
+    }
+}
+
+/// Refuses a number with a comma, which is a decimal point to some and separates thousands to others.
+pub fn refuse_commas(text: &str) -> Result<(), String> {
+    let is_number = text.trim_start_matches([' ', '+', '-']).starts_with(|c: char| c.is_ascii_digit());
+    if is_number && text.contains(',') { Err(comma_advice(text)) } else { Ok(()) }
+}
+
+/// Says how to write a number without its commas.
+pub fn comma_advice(text: &str) -> String {
+    let shown = quoted(text);
+    let without_commas = quoted(&text.replace(',', ""));
+    let (before, after) = text.split_once(',').unwrap_or((text, ""));
+    let starts_with_three_digits = |group: &str| group.bytes().take_while(u8::is_ascii_digit).count() == 3;
+    let groups_thousands = !before.contains('.') && after.split(',').all(starts_with_three_digits);
+    // A bare number and a number of bytes are whole, so `4,096` has no decimals, but `4,096 MiB` may.
+    let is_whole = matches!(split_unit(after).1.as_str(), "" | "b" | "byte" | "bytes");
+    let may_be_decimal = !after.contains(',') && !text.contains('.') && !(groups_thousands && is_whole);
+    if may_be_decimal {
+        format!("{shown} can be read two ways: write {} or {without_commas}", quoted(&format!("{before}.{after}")))
+    } else if groups_thousands {
+        format!("{shown} cannot have commas: write {without_commas}")
+    } else {
+        format!("{shown} cannot have commas: write `.` before decimals, and `_` or nothing between thousands")
+    }
+}
+
 impl FromStr for Size {
     type Err = String;
 
@@ -109,33 +152,17 @@ impl FromStr for Size {
         let text = text.trim();
         let shown = quoted(text);
         let (sign, unsigned) = text.strip_prefix('-').map_or((1, text.trim_start_matches('+')), |rest| (-1, rest));
-        if unsigned.contains(',') && unsigned.starts_with(|c: char| c.is_ascii_digit()) {
-            let (point, grouped) = (quoted(&text.replacen(',', ".", 1)), quoted(&text.replace(',', "")));
-            return Err(format!("{shown} can be read two ways: write {point} or {grouped}"));
-        }
+        refuse_commas(text)?;
         let (number, unit) = split_unit(unsigned);
         let not_a_size = || format!("{shown} is not a size: write `4096`, `64 MiB`, `1.5 GiB`, `4 GB` or `25%`");
         let (numerator, denominator) = product(number).ok_or_else(not_a_size)?;
-        let power =
-            |prefix: &str| ["k", "m", "g", "t", "p", "e"].iter().position(|p| *p == prefix).map(|i| i as u32 + 1);
-        let scale = match unit.as_str() {
-            "" | "b" | "byte" | "bytes" => 1,
-            "%" => WHOLE_CARD / 100,
-            _ => match (unit.strip_suffix("ib").and_then(power), unit.strip_suffix('b').and_then(power)) {
-                (Some(power), _) => 1024_i64.pow(power),
-                (_, Some(power)) => 1000_i64.pow(power),
-                _ if power(&unit).is_some() => {
-                    let letter = unit.to_uppercase();
-                    let (binary, metric) = (format!("{number} {letter}iB"), format!("{number} {letter}B"));
-                    return Err(format!(
-                        "{shown} can be read two ways: write {} or {}",
-                        quoted(&binary),
-                        quoted(&metric)
-                    ));
-                }
-                _ => return Err(not_a_size()),
-            },
-        };
+        if unit_power(&unit).is_some() {
+            let letter = unit.to_uppercase();
+            let binary = quoted(&format!("{number} {letter}iB"));
+            let metric = quoted(&format!("{number} {letter}B"));
+            return Err(format!("{shown} can be read two ways: write {binary} or {metric}"));
+        }
+        let scale = unit_scale(&unit).ok_or_else(not_a_size)?;
         let too_large = || format!("{shown} is too large: a size is at most 4 EiB");
         let scaled = numerator.checked_mul(scale.into()).ok_or_else(too_large)?;
         if scale == 1 && scaled % denominator != 0 {
@@ -216,6 +243,7 @@ impl FromStr for Amount {
 
 /// Reads `500ms`, `2 s`, `1.5 min` or `1h`. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    refuse_commas(text)?;
     let (number, unit) = split_unit(text.trim());
     let not_a_time = || format!("{} is not a time from 1 ms to 24 h: write `500ms`, `2s` or `5min`", quoted(text));
     let millis: i128 = match unit.as_str() {
@@ -260,6 +288,11 @@ mod tests {
     #[rstest]
     #[case("4G", "`4 GiB` or `4 GB`")]
     #[case("1,5 GiB", "`1.5 GiB` or `15 GiB`")]
+    #[case("1,024 MiB", "`1.024 MiB` or `1024 MiB`")]
+    #[case("4,194,304,000", "commas: write `4194304000`")]
+    #[case("4,096 bytes", "commas: write `4096 bytes`")]
+    #[case("1,024.5 MiB", "commas: write `1024.5 MiB`")]
+    #[case("1.024,5 MiB", "write `.` before decimals")]
     #[case("1.5", "whole number")]
     #[case("99999999999999999999999999999999999999999999 TiB", "too large")]
     #[case("MiB", "not a size")]

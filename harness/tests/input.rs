@@ -16,16 +16,34 @@ fn digest(content: impl AsRef<[u8]>) -> String {
 #[case::upper_case(CLEAN.replace("alloc", "Alloc").replace("size", "SIZE").replace("MiB", "mib").into_bytes())]
 #[case::other_units(CLEAN.replace("size: 64 MiB", "size: 67_108_864, kind: ' Device '").into_bytes())]
 #[case::merge(b"steps: [alloc: {<<: &x {name: a, size: 1}, size: 64 MiB}, touch: &a a, expect: {device: 64MiB}, free: [*a]]".into())]
+#[case::tab_in_prose(format!("about: |\n  It said:\n  \tout of memory\n{CLEAN}").into_bytes())]
+#[case::brackets_in_prose(format!("about: |\n  {}\n{CLEAN}", "[".repeat(200)).into_bytes())]
+#[case::prose_at_the_very_end(format!("{CLEAN}about: |\n  Done!, it said").into_bytes())]
+#[case::tabs_within_brackets(CLEAN.replace(", size", ",\n\tsize").into_bytes())]
+#[case::control_z(format!("{CLEAN}\x1a").into_bytes())]
+#[case::hexadecimal(CLEAN.replace("size: 64 MiB", "size: 0x4000000").into_bytes())]
+#[case::anchor_used_again(format!("tags: [&x b, &x a, &y c]\n{}", CLEAN.replace("touch: a", "touch: *x")).into_bytes())]
 fn other_spellings_are_the_same_case(#[case] content: Vec<u8>) {
     assert_eq!(digest(content), digest(CLEAN));
     assert_ne!(digest(CLEAN), digest(CLEAN.replace("size: 64", "size: 65")));
+}
+
+#[rstest]
+#[case::alias("about: &v 580.10\nsource: *v")]
+#[case::merge("<<: {source: 580.10}")]
+#[case::after_an_alias("about: &v a\ntags: [*v]\nsteps: [sync]\nknown: {reason: *v}\nsource: 580.10")]
+fn a_number_keeps_its_spelling(#[case] text: &str) {
+    let steps = if text.contains("steps") { "" } else { CLEAN };
+    let list =
+        Folder::new().write("a.yaml", format!("{text}\n{steps}")).run("list a.yaml --format json").exits(0).json();
+    assert_eq!(list["cases"][0]["source"], "580.10");
 }
 
 const A: &str = "steps:\n  - alloc: {name: a, size: 4 MiB";
 
 #[rstest]
 #[case("", "1:1", "empty")]
-#[case("steps: []", "1:6", "`steps` is empty")]
+#[case("steps: []", "1:8", "`steps` is empty")]
 #[case("step: [sync]", "1:1", "did you mean `steps`")]
 #[case("```yaml\nsteps: [sync]\n```", "1:1", "Markdown fences")]
 #[case("steps:\n  - sync\n  -\n  - sync", "3:3", "expected a step")]
@@ -35,6 +53,18 @@ const A: &str = "steps:\n  - alloc: {name: a, size: 4 MiB";
 #[case("steps:\n  - aloc: {}", "2:5", "did you mean `alloc`")]
 #[case("steps:\n  - alloc: {name: é, size: 4G}", "2:28", "`4 GiB` or `4 GB`")]
 #[case("steps:\n  - alloc: {name: a, size: 1,5 GiB}", "2:30", "`1.5 GiB` or `15 GiB`")]
+#[case("steps:\n  - alloc: {name: a, size: 4,194,304,000}", "2:30", "commas: write `4194304000`")]
+#[case("steps:\n  - alloc:\n      name: a\n      size: 4,194,304,000", "4:13", "commas: write `4194304000`")]
+#[case("steps: [repeat: {times: 1,000,000, steps: [sync]}]", "1:27", "commas: write `1000000`")]
+#[case("rounds: 1,000\nsteps: [sync]", "1:9", "commas: write `1000`")]
+#[case("timeout: 1,5 min\nsteps: [sync]", "1:10", "`1.5 min` or `15 min`")]
+#[case("steps:\n<<<<<<< HEAD\n  - sync\n=======\n  - trim\n>>>>>>> b", "2:1", "merge-conflict marker")]
+#[case("steps: [sync]\ntags: [\n<<<<<<< HEAD\n a\n=======\n b\n>>>>>>> b\n]", "3:1", "merge-conflict marker")]
+#[case("steps:\n  - sync\n=======\n  - trim", "3:1", "merge-conflict marker")]
+#[case("tags: [!slow, gpu]\nsteps: [sync]", "1:8", "without a `!` tag")]
+#[case("steps: [sync]\nabout: \"open\\", "2:8", "not valid YAML")]
+#[case("steps: &all [*all]", "1:14", "unknown anchor `all`")]
+#[case("about: \"a\u{2028}b\"\nsteps: [aloc]", "2:9", "did you mean `alloc`")]
 #[case("steps:\n  - alloc: {name: a, size: -1}", "2:28", "negative")]
 #[case("steps:\n  - expect:\n      device: >= 64 MiB", "3:16", "at least")]
 #[case("steps:\n  - expect: {device: 0, since: m}", "2:32", "no earlier `mark`")]
@@ -90,6 +120,16 @@ fn bombs_are_refused() {
 }
 
 #[test]
+fn aliases_count_towards_the_depth() {
+    let levels: String = (1..200).map(|level| format!("  - &s{level} [*s{}]\n", level - 1)).collect();
+    Folder::new()
+        .write("a.yaml", format!("steps:\n  - &s0 sync\n{levels}"))
+        .run("check a.yaml")
+        .exits(2)
+        .says("32 levels");
+}
+
+#[test]
 fn a_broken_file_stops_no_other() {
     let run = Folder::new()
         .write("cases/bad.yaml", "steps: 1")
@@ -116,4 +156,21 @@ fn a_case_cannot_write_to_the_terminal() {
     folder.write("cases/a.yaml", format!("about: \"\\e[2J\\a\"\n{CLEAN}")).write("cases/b.yaml", "\"\\e[2J\": 1");
     let listed = Ran::of(folder.command("list").env("CLICOLOR_FORCE", "1")).says("\\u{1b}[2J");
     assert!(!(listed.out + &listed.err).contains("\x1b[2J"));
+}
+
+#[rstest]
+fn a_name_is_no_command_to_a_ci_runner(#[values("::error::x", " ::error::x", "a##[error]x")] name: &str) {
+    let folder = Folder::new();
+    folder.write("cases/plain.yaml", CLEAN).run("run --accept --snapshots old").exits(0);
+    folder.write(&format!("cases/{name}.yaml"), CLEAN).run("run --accept --snapshots new").exits(0);
+    folder.write(&format!("cases/{name}-broken.yaml"), "steps: ['##[error]x']");
+    for command in ["list", "list --format json", "diff old new", "diff old new --format json"] {
+        let Ran { out, err, .. } = folder.run(command);
+        assert!(out.contains("error"), "{command} does not name the case:\n{out}");
+        for line in out.lines().chain(err.lines()) {
+            assert!(!line.trim_start().starts_with("::") && !line.contains("##["), "{command} prints {line}");
+        }
+    }
+    let list = folder.run("list --format json").json();
+    assert!(list["cases"].as_array().unwrap().iter().any(|entry| entry["case"] == name), "{list}");
 }

@@ -2,10 +2,10 @@
 
 use super::Name;
 use super::grammar::Keys;
-use super::yaml::{Node, Value};
+use super::yaml::{Key, Node, Value};
 use crate::model::{Mistake, Parsed, Pos};
 use crate::text::{is_active, quoted, suggest};
-use crate::units::{Size, parse_duration};
+use crate::units::{Size, parse_duration, refuse_commas};
 use std::str::FromStr;
 use std::time::Duration;
 use strum::VariantNames;
@@ -60,7 +60,9 @@ impl<'a> Node<'a> {
     }
 
     pub fn index(&self) -> Parsed<u64> {
-        let digits = self.text().unwrap_or_default().replace('_', "");
+        let text = self.text().unwrap_or_default();
+        refuse_commas(text).map_err(|message| self.at.mistake(message))?;
+        let digits = text.replace('_', "");
         if digits.is_empty() || !digits.bytes().all(|b| b.is_ascii_digit()) {
             return Err(self.unexpected("a whole number"));
         }
@@ -115,10 +117,9 @@ impl<'n, 'a> Fields<'n, 'a> {
             (Value::Null, _) => {}
             (Value::Text(_), Some(short)) => entries.push((short, node)),
             (Value::Map(map), _) => {
-                for (key, value) in map {
+                for (key, value) in map.iter() {
                     if !names().any(|name| name == key.text) {
-                        let previous = entries.last().and_then(|(_, node)| node.text().ok());
-                        return Err(unknown_key(key.at, &key.text, owner, names(), previous));
+                        return Err(unknown_key(key, owner, names()));
                     }
                     entries.push((&*key.text, value));
                 }
@@ -166,21 +167,7 @@ impl<'n, 'a> Fields<'n, 'a> {
     }
 }
 
-fn unknown_key<'k>(
-    at: Pos,
-    key: &str,
-    owner: &str,
-    names: impl Iterator<Item = &'k str>,
-    previous: Option<&str>,
-) -> Mistake {
-    // Inside braces YAML splits `1,5 GiB` at the comma, which leaves `5 GiB` as a key.
-    let split_number = previous
-        .filter(|value| value.ends_with(|c: char| c.is_ascii_digit()) && key.starts_with(|c: char| c.is_ascii_digit()));
-    if let Some(value) = split_number {
-        let rest = key.to_uppercase().replace('I', "i");
-        let [written, point, grouped] = [",", ".", ""].map(|joint| quoted(&format!("{value}{joint}{rest}")));
-        return at.mistake(format!("{written} can be read two ways: write {point} or {grouped}"));
-    }
-    let mistake = at.mistake(format!("unknown key {} in `{owner}`", quoted(key)));
-    if key.contains(':') { mistake.help("put a space after the colon") } else { mistake.help(suggest(key, names)) }
+fn unknown_key<'k>(key: &Key, owner: &str, names: impl Iterator<Item = &'k str>) -> Mistake {
+    let help = if key.text.contains(':') { "put a space after the colon".into() } else { suggest(&key.text, names) };
+    key.at.mistake(format!("unknown key {} in `{owner}`", quoted(&key.text))).help(help)
 }

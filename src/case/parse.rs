@@ -17,15 +17,15 @@ pub fn parse(text: &str) -> Parsed<Case> {
         _ => return Err(root.unexpected("a case").help("a case is a mapping, with its steps under `steps:`")),
     }
     let fields = Fields::new(&root, "case", grammar::CASE, None)?;
-    let prose = |key| fields.get(key).filter(|node| !node.items().is_empty()).map(Node::string).transpose();
+    let filled = |key| fields.get(key).filter(|node| !node.items().is_empty());
+    let prose = |key| filled(key).map(Node::string).transpose();
     let mut parser = StepParser::default();
-    let setup = fields.get("setup").filter(|node| !node.items().is_empty());
     let mut case = Case {
         about: prose("about")?,
         source: prose("source")?,
         tags: fields.many("tags", tag)?,
         allocators: fields.many("allocators", Node::label)?,
-        setup: setup.map(|node| parser.steps(node)).transpose()?.unwrap_or_default(),
+        setup: filled("setup").map(|node| parser.steps(node)).transpose()?.unwrap_or_default(),
         steps: fields.required("steps", |node| parser.steps(node))?,
         rounds: fields.optional("rounds", Node::count)?,
         ends: fields.many("ends", ends)?,
@@ -36,7 +36,9 @@ pub fn parse(text: &str) -> Parsed<Case> {
         timeout: fields.optional("timeout", Node::duration)?,
         needs: Needs::default(),
     };
-    if let Some(node) = fields.get("allocators").filter(|_| case.allocators.is_empty()) {
+    if case.allocators.is_empty()
+        && let Some(node) = fields.get("allocators")
+    {
         return Err(node.at.mistake("`allocators` is empty").help("name at least one, or leave the key out"));
     }
     let entries = fields.get("ends").map_or(&[][..], Node::items).iter().zip(&case.ends);
@@ -60,13 +62,18 @@ pub fn parse_known(text: &str) -> Parsed<Vec<Known>> {
 
 /// The single values under one top-level key of any YAML text, such as a snapshot's header.
 pub fn parse_section(text: &str, section: &str) -> Parsed<BTreeMap<String, String>> {
-    let Value::Map(root) = yaml::read(text)?.value else { return Ok(BTreeMap::new()) };
-    Ok(match root.into_iter().find(|(key, _)| key.text == section).map(|(_, node)| node.value) {
-        Some(Value::Map(entries)) => {
-            entries.iter().filter_map(|(key, node)| Some((key.text.to_string(), node.string().ok()?))).collect()
+    let mut values = BTreeMap::new();
+    if let Value::Map(root) = yaml::read(text)?.value
+        && let Some((_, node)) = root.iter().find(|(key, _)| key.text == section)
+        && let Value::Map(entries) = &node.value
+    {
+        for (key, node) in entries.iter() {
+            if let Ok(value) = node.string() {
+                values.insert(key.text.to_string(), value);
+            }
         }
-        _ => BTreeMap::new(),
-    })
+    }
+    Ok(values)
 }
 
 fn tag(node: &Node) -> Parsed<String> {

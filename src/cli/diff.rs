@@ -4,6 +4,7 @@ use super::common::{Done, say};
 use crate::model::Exit;
 use crate::report;
 use crate::snapshot::{Diff, Side, Store};
+use crate::text::without_commands;
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -52,12 +53,14 @@ impl Args {
         }
         let mut count = 0;
         for (index, (old, new)) in pairs.iter().enumerate() {
-            let (diff, gap) = (Diff::between(old, new), if index > 0 { "\n" } else { "" });
-            say(&match self.format {
+            let diff = Diff::between(old, new);
+            let gap = if index > 0 { "\n" } else { "" };
+            let output = match self.format {
                 Format::Text => gap.to_owned() + &report::diff::text(&diff),
                 Format::Json => report::diff::json(&diff),
                 Format::Markdown => gap.to_owned() + &report::diff::markdown(&diff),
-            });
+            };
+            say(&without_commands(&output));
             if let Some(path) = &self.html {
                 crate::files::replace(path, &report::html::diff(&diff))?;
             }

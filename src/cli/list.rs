@@ -4,7 +4,7 @@ use super::common::{CaseArgs, Done, Format, Workers, say};
 use crate::model::Exit;
 use crate::report::json;
 use crate::run::Test;
-use crate::text::{columns, inert};
+use crate::text::{columns, inert, without_commands};
 use serde_json::json;
 use std::sync::Arc;
 
@@ -27,29 +27,45 @@ impl Args {
         let (suite, selection) = self.cases.load(&settings)?;
         let mut tests = selection.tests(&suite.cases, &settings);
         tests.retain(|test| test.skipped_tag(&settings).is_none());
-        let cases = tests.chunk_by(|a, b| Arc::ptr_eq(&a.loaded, &b.loaded));
-        let allocators = |tests: &[Test]| tests.iter().map(|test| test.allocator.clone()).collect::<Vec<_>>();
-        say(&match self.format {
+        let cases: Vec<&[Test]> = tests.chunk_by(|a, b| Arc::ptr_eq(&a.loaded, &b.loaded)).collect();
+        let output = match self.format {
             Format::Text => {
-                let row = |tests: &[Test]| {
-                    let (loaded, count) = (&tests[0].loaded, tests.len());
-                    let allocators =
-                        if count > 3 { format!("{count} allocators") } else { allocators(tests).join(",") };
-                    let cells = [&loaded.name, &allocators, &Vec::from_iter(loaded.case.all_tags()).join(",")];
-                    cells.into_iter().chain(&loaded.case.about).map(|cell| inert(cell).into_owned()).collect()
-                };
-                columns(&cases.map(row).collect::<Vec<_>>(), 4, "  ")
+                let rows: Vec<_> = cases.into_iter().map(row).collect();
+                columns(&rows, 4, "  ")
             }
             Format::Json => {
-                let entry = |tests: &[Test]| {
-                    let (loaded, case) = (&tests[0].loaded, &tests[0].loaded.case);
-                    json!({"case": loaded.name, "file": loaded.path.to_string_lossy(), "allocators": allocators(tests),
-                        "tags": case.all_tags(), "about": case.about, "source": case.source, "digest": case.digest()})
-                };
-                let cases: Vec<_> = cases.map(entry).collect();
-                json::printed(&json!({"format": json::FORMAT, "cases": cases, "errors": json::errors(&suite.broken)}))
+                let entries: Vec<_> = cases.into_iter().map(entry).collect();
+                json::printed(&json!({"format": json::FORMAT, "cases": entries, "errors": json::errors(&suite.broken)}))
             }
-        });
+        };
+        say(&without_commands(&output));
         Ok(if suite.broken.is_empty() { Exit::Fine } else { Exit::BadInput })
     }
+}
+
+fn allocators(tests: &[Test]) -> Vec<&str> {
+    tests.iter().map(|test| test.allocator.as_str()).collect()
+}
+
+/// The line for one case, from its tests.
+fn row(tests: &[Test]) -> Vec<String> {
+    let loaded = &tests[0].loaded;
+    let allocators = if tests.len() > 3 { format!("{} allocators", tests.len()) } else { allocators(tests).join(",") };
+    let tags = Vec::from_iter(loaded.case.all_tags()).join(",");
+    let cells = [&loaded.name, &allocators, &tags].into_iter().chain(&loaded.case.about);
+    cells.map(|cell| inert(cell).into_owned()).collect()
+}
+
+/// The JSON for one case, from its tests.
+fn entry(tests: &[Test]) -> serde_json::Value {
+    let loaded = &tests[0].loaded;
+    json!({
+        "case": loaded.name,
+        "file": loaded.path.to_string_lossy(),
+        "allocators": allocators(tests),
+        "tags": loaded.case.all_tags(),
+        "about": loaded.case.about,
+        "source": loaded.case.source,
+        "digest": loaded.case.digest(),
+    })
 }

@@ -3,7 +3,7 @@
 
 use crate::judge::Problem;
 use crate::model::Error;
-use crate::text::{inert, inert_lines};
+use crate::text::{inert, inert_lines, without_commands};
 use annotate_snippets::{Level, Renderer, Snippet};
 use std::path::Path;
 
@@ -50,12 +50,16 @@ pub fn diagnostic(problem: &Problem, path: &Path, text: &str) -> String {
     let place = |line: &str| {
         line.split_once(PLACE).map_or_else(|| line.into(), |(arrow, _)| format!("{arrow}{path}:{line_number}:{column}"))
     };
-    rendered.lines().map(place).chain(rest).map(|line| line + "\n").collect()
+    let output: String = rendered.lines().map(place).chain(rest).map(|line| line + "\n").collect();
+    without_commands(&output)
 }
 
 pub fn error(error: &Error) -> String {
     match error {
         Error::Located(broken) => diagnostic(&broken.mistake.clone().into(), &broken.path, &broken.text),
-        _ => format!("{}\n", Renderer::styled().render(Level::Error.title(&inert(&error.to_string())))),
+        _ => {
+            let title = without_commands(&inert(&error.to_string()));
+            format!("{}\n", Renderer::styled().render(Level::Error.title(&title)))
+        }
     }
 }

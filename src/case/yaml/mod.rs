@@ -1,0 +1,16 @@
+//! Reads YAML into a tree whose nodes know their place.
+//!
+//! The structure, the places and the spellings come from the events of libyaml-safer. serde_yaml, which has the
+//! same grammar, says what number a spelling stands for. Nothing outside this module uses either.
+
+mod events;
+mod limits;
+mod mapping;
+mod node;
+mod scalar;
+mod syntax;
+mod tree;
+
+pub use limits::{too_deep, too_many_steps};
+pub use node::{Key, Node, Value};
+pub use tree::read;
