@@ -120,12 +120,21 @@ fn a_cases_text_stays_text() {
 #[case::empty(|_: &str| String::new(), "damaged")]
 #[case::cut_off(|text: &str| text[..text.len() - 30].into(), "damaged")]
 #[case::bad_cell(|text: &str| text.replacen("| 64 MiB", "| lots", 1), "line 16")]
+#[case::conflict(|text: &str| text.replace("verdict: pass", "<<<<<<< HEAD\nverdict: pass"), "merge-conflict marker in line")]
+#[case::conflict_from_the_top(|text: &str| format!("<<<<<<< HEAD\n{text}=======\n"), "merge-conflict marker in line 1;")]
 #[case::newer(|text: &str| text.replace("format: 1", "format: 2"), "upgrade memback")]
 fn a_damaged_snapshot_is_an_error_that_names_the_file(#[case] damage: fn(&str) -> String, #[case] words: &str) {
     let (folder, path) = (upgraded(), format!("{OLD}/same.snap"));
     folder.write(&path, damage(&folder.read(&path)));
     folder.run("diff old new").exits(2).says(&path).says(words);
     folder.run("run cases/same.yaml --snapshots old").exits(2).says(&path);
+}
+
+#[test]
+fn a_copied_snapshot_is_still_the_same() {
+    let (folder, path) = (upgraded(), format!("{OLD}/same.snap"));
+    folder.write("COPY.SNAP", folder.read(&path).replace('\n', "  \r\n"));
+    folder.run(&format!("diff {path} COPY.SNAP")).exits(0).says("no difference in 1 test");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use super::Table;
 use crate::case::{parse_section, read_limited, scalar};
 use crate::model::{Error, Machine, Verdict};
+use crate::text::{CONFLICT_HELP, is_conflict_marker};
 use crate::version::numbers;
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
@@ -28,10 +29,12 @@ impl Stage {
     }
 
     pub fn of(path: &Path) -> Option<Stage> {
+        // People copy and rename accepted snapshots to compare them. Only memback names the others.
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("snap")) {
+            return Some(Stage::Accepted);
+        }
         let name = path.as_os_str().as_encoded_bytes();
-        [Stage::Accepted, Stage::Pending, Stage::Failed]
-            .into_iter()
-            .find(|stage| name.ends_with(stage.suffix().as_bytes()))
+        [Stage::Pending, Stage::Failed].into_iter().find(|stage| name.ends_with(stage.suffix().as_bytes()))
     }
 }
 
@@ -111,6 +114,11 @@ impl Snapshot {
 
     fn parse(text: &str) -> Result<Snapshot, String> {
         let damaged = |why: &str| format!("is damaged: {why}");
+        if let Some(index) = text.lines().position(is_conflict_marker) {
+            return Err(format!("has a merge-conflict marker in line {}; {CONFLICT_HELP}", index + 1));
+        }
+        // memback ends no line with a space, but a terminal that the text was copied from can.
+        let text: String = text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect();
         let parts = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
         let (header, body) = parts.ok_or_else(|| damaged("it has no header between `---` lines"))?;
         let info = parse_section(header, "info")
@@ -148,10 +156,9 @@ impl Snapshot {
             verdict: verdict.into(),
         };
         let whole = !verdict.contains('\n') && verdict.contains('(') == verdict.ends_with(')');
-        snapshot
-            .verdict_word()
-            .filter(|_| whole)
-            .map(|_| snapshot)
-            .ok_or_else(|| damaged("its last line is no verdict"))
+        if !whole || snapshot.verdict_word().is_none() {
+            return Err(damaged("its last line is no verdict"));
+        }
+        Ok(snapshot)
     }
 }
