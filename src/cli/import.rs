@@ -16,7 +16,7 @@ pub struct Args {
     /// Who replays it [default: driver for RMM, torch for PyTorch]
     #[arg(long, value_name = "NAME")]
     allocator: Option<String>,
-    /// Which GPU of a PyTorch snapshot [default: the one with most events]
+    /// Which GPU of a PyTorch snapshot [default: the one with most events, or else most memory]
     #[arg(long, value_name = "N")]
     gpu: Option<usize>,
     #[command(flatten)]

@@ -5,11 +5,17 @@
 
 use std::io::{self, BufRead, ErrorKind, Read};
 
+/// The most that is kept of a wanted text, which is as much as a case can set a variable to.
+const LONGEST_TEXT: usize = 4096;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value {
+    /// `True` and `False` are 1 and 0.
     Int(i64),
     /// The index of one of the wanted words.
     Word(u8),
+    /// The text under one of the keys whose text is wanted.
+    Text(u32),
     List(u32),
     Dict(u32),
     Other,
@@ -18,6 +24,9 @@ pub enum Value {
 #[derive(Default)]
 pub struct Pickle {
     words: &'static [&'static str],
+    /// Those of the words that are keys whose text is wanted.
+    text_keys: &'static [&'static str],
+    texts: Vec<String>,
     lists: Vec<Vec<Value>>,
     dicts: Vec<Vec<(u8, Value)>>,
     stack: Vec<Value>,
@@ -43,8 +52,8 @@ fn line(input: &mut impl BufRead) -> io::Result<String> {
         .ok_or(ErrorKind::UnexpectedEof.into())
 }
 
-/// The next `length` bytes if they are few. Longer runs are skipped.
-fn short<'b>(input: &mut impl Read, length: u64, buffer: &'b mut [u8; 32]) -> io::Result<Option<&'b [u8]>> {
+/// The next `length` bytes if they fit in `buffer`. Longer runs are skipped.
+fn short<'b>(input: &mut impl Read, length: u64, buffer: &'b mut [u8]) -> io::Result<Option<&'b [u8]>> {
     if let Some(part) = buffer.get_mut(..length as usize) {
         return input.read_exact(part).map(|()| Some(&*part));
     }
@@ -57,8 +66,12 @@ fn short<'b>(input: &mut impl Read, length: u64, buffer: &'b mut [u8; 32]) -> io
 
 impl Pickle {
     /// Returns what was read, and the top value unless the file is cut off.
-    pub fn read(mut input: impl BufRead, words: &'static [&'static str]) -> Result<(Pickle, Option<Value>), String> {
-        let mut pickle = Pickle { words, ..Pickle::default() };
+    pub fn read(
+        mut input: impl BufRead,
+        words: &'static [&'static str],
+        text_keys: &'static [&'static str],
+    ) -> Result<(Pickle, Option<Value>), String> {
+        let mut pickle = Pickle { words, text_keys, ..Pickle::default() };
         loop {
             match unsigned(&mut input, 1).and_then(|opcode| pickle.apply(opcode as u8, &mut input)) {
                 Ok(None) => {}
@@ -82,6 +95,10 @@ impl Pickle {
         if let Value::Word(word) = self.get(dict, key)? { Some(self.words[word as usize]) } else { None }
     }
 
+    pub fn text(&self, dict: Value, key: &str) -> Option<&str> {
+        if let Value::Text(index) = self.get(dict, key)? { Some(&self.texts[index as usize]) } else { None }
+    }
+
     pub fn items(&self, list: Option<Value>) -> &[Value] {
         if let Some(Value::List(index)) = list { &self.lists[index as usize] } else { &[] }
     }
@@ -91,7 +108,19 @@ impl Pickle {
         (0..self.dicts.len() as u32).map(Value::Dict)
     }
 
-    fn intern(&self, text: Option<&[u8]>) -> Value {
+    /// Whether the next value belongs to a key whose text is wanted.
+    fn wants_text(&self) -> bool {
+        matches!(self.stack.last(), Some(Value::Word(key)) if self.text_keys.contains(&self.words[*key as usize]))
+    }
+
+    /// The value for a string, which is `None` if it was too long to read.
+    fn intern(&mut self, text: Option<&[u8]>) -> Value {
+        if self.wants_text()
+            && let Some(text) = text
+        {
+            self.texts.push(String::from_utf8_lossy(text).into());
+            return Value::Text(self.texts.len() as u32 - 1);
+        }
         self.words
             .iter()
             .position(|word| Some(word.as_bytes()) == text)
@@ -164,10 +193,16 @@ impl Pickle {
                 Value::Int(i64::from_le_bytes(std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(sign))))
             }),
             b'U' | b'T' | b'X' | b'B' | b'C' | 0x8c | 0x8d | 0x8e | 0x96 => {
-                self.intern(short(input, argument, buffer)?)
+                if self.wants_text() {
+                    self.intern(short(input, argument, &mut vec![0; LONGEST_TEXT])?)
+                } else {
+                    self.intern(short(input, argument, buffer)?)
+                }
             }
             b'V' | b'S' | b'F' => self.intern(Some(line(input)?.trim_matches('\'').as_bytes())),
-            b'N' | b'G' | 0x88 | 0x89 => Value::Other,
+            0x88 => Value::Int(1),
+            0x89 => Value::Int(0),
+            b'N' | b'G' => Value::Other,
             b']' | b')' | 0x8f => self.list(Some(0))?,
             0x85..=0x87 => self.list(Some(usize::from(opcode - 0x84)))?,
             b'l' | b't' | 0x91 => self.list(None)?,

@@ -1,18 +1,14 @@
-//! Reads the CSV log of RMM's logging adaptor.
+//! Reads the CSV log of RMM's logging adaptor. One that was pasted from a report can have prose above and below it.
 
-use super::replay::{Event, Trace};
+use super::rmm_row::{Columns, Row, resembles_row};
+use super::trace::Trace;
 use crate::allocator::DRIVER;
-use crate::text::{counted, decode, quoted};
+use crate::text::{CONFLICT_HELP, counted, decode, is_conflict_marker};
+use csv::StringRecord;
 
 const NEITHER: &str = "it is neither an RMM log (`Time,Action,Pointer,Size,Stream`) nor a PyTorch memory snapshot";
-
-fn number(text: &str) -> Option<u64> {
-    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
-        Some(hex) => u64::from_str_radix(hex, 16).ok(),
-        None if text == "(nil)" => Some(0),
-        None => text.parse().ok(),
-    }
-}
+const DEBUG_LOG: &str = "this is RMM's debug log; import the CSV log of allocations, which \
+    `rmm.enable_logging(log_file_name=\"log.csv\")` or `logging_resource_adaptor` writes";
 
 pub fn read(bytes: Vec<u8>) -> Result<Trace, String> {
     let text = decode(&bytes).map_err(|before| match before.matches('\n').count() {
@@ -20,67 +16,78 @@ pub fn read(bytes: Vec<u8>) -> Result<Trace, String> {
         lines => format!("line {} is not UTF-8 or UTF-16 text", lines + 1),
     })?;
     drop(bytes);
-    // A log that was pasted from a report can have other text above its heading.
-    let is_heading = |text: &str| text.to_lowercase().contains("pointer") && text.to_lowercase().contains("action");
-    let heading = text.lines().take(100).find(|line| is_heading(line)).ok_or(NEITHER)?;
-    let delimiter =
-        [b',', b';', b'\t'].into_iter().find(|delimiter| heading.as_bytes().contains(delimiter)).unwrap_or(b',');
-    let mut builder = csv::ReaderBuilder::new();
-    let mut reader = builder
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .trim(csv::Trim::All)
-        .from_reader(text.as_bytes());
-    let mut records = reader
-        .records()
-        .map_while(Result::ok)
-        .filter(|record| record.iter().any(|field| !field.is_empty() && field != "```"))
-        .peekable();
-    let heading = records.find(|record| is_heading(record.as_slice())).ok_or(NEITHER)?;
-    let column = |name: &str| heading.iter().position(|field| field.eq_ignore_ascii_case(name));
-    let [Some(action), Some(pointer), Some(size)] = ["action", "pointer", "size"].map(column) else {
-        return Err(NEITHER.into());
-    };
-    let stream = column("stream");
 
     let mut trace = Trace { allocator: DRIVER, origin: "an RMM log", ..Trace::default() };
-    let mut failures = 0;
-    while let Some(record) = records.next() {
-        let field = |index: usize| {
-            let text = record.get(index).ok_or_else(|| format!("it has no {}", &heading[index]))?;
-            number(text)
-                .filter(|value| index != size || *value < 1 << 62)
-                .ok_or_else(|| format!("{} is no {}", quoted(text), &heading[index]))
-        };
-        let event = match record.get(action).unwrap_or_default().to_lowercase().as_str() {
-            _ if record.len() < heading.len() => Err(format!("it has {} of {} fields", record.len(), heading.len())),
-            // Logs that were joined repeat their heading.
-            "action" => continue,
-            "allocate failure" => {
-                failures += 1;
-                continue;
+    let mut rest = text.as_str();
+    let mut rows_above = 0;
+    for (index, line) in text.split_inclusive('\n').enumerate() {
+        rest = &rest[line.len()..];
+        if let Some(columns) = Columns::of(line) {
+            if rows_above > 0 {
+                trace.notes.push(format!("left out {} above the heading", counted(rows_above, "row")));
             }
-            "allocate" => field(pointer).and_then(|address| {
-                Ok(Event::Alloc { address, size: field(size)? as i64, stream: stream.map_or(Ok(0), field)? })
-            }),
-            "free" => field(pointer).map(|address| Event::Free { address }),
-            other => Err(format!("{} is no action", quoted(other))),
-        };
-        let line = record.position().map_or(0, csv::Position::line);
-        match event {
-            Ok(event) => trace.events.push(event),
-            Err(_)
-                if records.peek().is_none()
-                    && !record.as_slice().contains('\n')
-                    && (!text.ends_with('\n') || record.len() < heading.len()) =>
-            {
-                trace.notes.push(format!("the log is cut off in line {line}, which is left out"));
-                trace.frees_the_rest = true;
-            }
-            Err(why) => return Err(format!("line {line}: {why}")),
+            return read_rows(&columns, rest, index + 1, trace);
+        }
+        rows_above += usize::from(resembles_row(line));
+    }
+    Err(why_no_heading(&text))
+}
+
+fn why_no_heading(text: &str) -> String {
+    for (index, line) in text.lines().enumerate().take(100) {
+        if is_debug_line(line) {
+            return DEBUG_LOG.into();
+        }
+        if let Some(name) = Columns::missing_from(line) {
+            return format!("line {}: the heading has no column `{name}`", index + 1);
         }
     }
-    trace.notes.extend((failures > 0).then(|| format!("left out {}", counted(failures, "failed allocation"))));
+    NEITHER.into()
+}
+
+/// A line of the debug log starts with its thread, time and level: `[  4711][10:00:00:000123][info  ] `.
+fn is_debug_line(line: &str) -> bool {
+    let Some(rest) = line.strip_prefix('[') else { return false };
+    let fields: Vec<&str> = rest.splitn(3, "][").map(|field| field.split(']').next().unwrap_or_default()).collect();
+    let is_level = |field: &&str| ["trace", "debug", "info", "warning", "error", "critical"].contains(&field.trim());
+    fields.len() == 3 && fields.iter().any(is_level)
+}
+
+/// Reads `text`, which is all that follows the heading in line `heading_line`.
+fn read_rows(columns: &Columns, text: &str, heading_line: usize, mut trace: Trace) -> Result<Trace, String> {
+    let mut reader = columns.reader(text);
+    let mut records = reader.records().map_while(Result::ok).filter(has_content);
+    let mut previous = StringRecord::new();
+    let mut failures = 0;
+    while let Some(record) = records.next() {
+        match columns.row(&record) {
+            Ok(Row::Event(event)) => trace.events.push(event),
+            Ok(Row::FailedAllocation) => failures += 1,
+            Ok(Row::Heading) => {}
+            Err(why) => {
+                // The reader puts a record where the one before it ended, which is before any empty lines.
+                let rest = text[record.position().map_or(0, csv::Position::byte) as usize..].trim_start_matches('\n');
+                let line = heading_line + text[..text.len() - rest.len()].matches('\n').count() + 1;
+                if records.next().is_none() && columns.is_cut_off(&record, &previous) {
+                    trace.notes.push(format!("the log is cut off in line {line}, which is left out"));
+                    trace.frees_the_rest = true;
+                } else if !resembles_row(rest) {
+                    trace.notes.push(format!("left out the text below the log, from line {line}"));
+                } else if rest.lines().next().is_some_and(is_conflict_marker) {
+                    return Err(format!("line {line} is a merge-conflict marker; {CONFLICT_HELP}"));
+                } else {
+                    return Err(format!("line {line}: {why}"));
+                }
+                break;
+            }
+        }
+        previous = record;
+    }
+    trace.note_failures(failures);
     Ok(trace)
+}
+
+/// Not so an empty row of a spreadsheet, or a Markdown fence.
+fn has_content(record: &StringRecord) -> bool {
+    record.iter().any(|field| !field.is_empty() && field != "```")
 }

@@ -1,5 +1,6 @@
 //! Tells the trace formats apart by their content.
 
+use super::replay::replay;
 use super::{rmm, torch};
 use crate::case::Case;
 use crate::model::Error;
@@ -30,6 +31,6 @@ pub fn import(path: &Path, allocator: Option<&str>, gpu: Option<usize>) -> Resul
     };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     trace
-        .and_then(|trace| trace.replay(&name, allocator))
+        .and_then(|trace| replay(trace, &name, allocator))
         .map_err(|why| Error::Input(format!("cannot import {}: {why}", path.display())))
 }

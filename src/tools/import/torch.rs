@@ -1,79 +1,153 @@
 //! Reads the pickle that `torch.cuda.memory._dump_snapshot` writes.
 
 use super::pickle::{Pickle, Value};
-use super::replay::{Event, Trace};
-use crate::text::counted;
-use std::collections::HashSet;
+use super::trace::{Event, Trace};
+use crate::text::{counted, is_active};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
 use std::io::BufRead;
 
 #[rustfmt::skip]
 const WORDS: &[&str] = &[
     "action", "addr", "size", "stream", "device_traces", "segments", "device", "address", "blocks", "state", "requested_size",
     "alloc", "free_requested", "free_completed", "segment_free", "segment_map", "segment_unmap", "oom", "active_allocated",
+    "is_expandable", "allocator_settings", "expandable_segments", "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF",
 ];
+/// The keys under which `allocator_settings` has the settings as the user wrote them.
+const SETTINGS_KEYS: &[&str] = &["PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"];
+const EXPANDABLE: &str = "torch-expandable";
 
-pub fn read(input: impl BufRead, gpu: Option<usize>) -> Result<Trace, String> {
-    let (pickle, top) = Pickle::read(input, WORDS)?;
-    let mut trace =
-        Trace { allocator: "torch", origin: "a PyTorch memory snapshot", frees_the_rest: true, ..Trace::default() };
-    let Some(top) = top else {
-        let entries: Vec<Value> = pickle.all_dicts().filter(|dict| pickle.get(*dict, "action").is_some()).collect();
-        if entries.is_empty() {
-            return Err("the pickle is cut off before its first event".into());
-        }
-        trace
-            .notes
-            .push(format!("the pickle is cut off; this is its first {}, of all GPUs", counted(entries.len(), "event")));
-        return replay(&pickle, &entries, Vec::new(), trace);
+struct Buffer {
+    address: u64,
+    size: i64,
+    stream: u64,
+}
+
+/// What a snapshot has of one GPU.
+#[derive(Default)]
+struct Gpu<'p> {
+    history: &'p [Value],
+    /// What was allocated when the snapshot was taken.
+    live: Vec<Buffer>,
+}
+
+impl Gpu<'_> {
+    fn is_used(&self) -> bool {
+        !self.history.is_empty() || !self.live.is_empty()
+    }
+
+    fn live_bytes(&self) -> i128 {
+        self.live.iter().map(|buffer| i128::from(buffer.size)).sum()
+    }
+}
+
+pub fn read(input: impl BufRead, wanted_gpu: Option<usize>) -> Result<Trace, String> {
+    let (pickle, top) = Pickle::read(input, WORDS, SETTINGS_KEYS)?;
+    let mut trace = Trace {
+        allocator: if is_expandable(&pickle) { EXPANDABLE } else { "torch" },
+        origin: "a PyTorch memory snapshot",
+        frees_the_rest: true,
+        ..Trace::default()
     };
+    let Some(top) = top else { return read_cut_off(&pickle, trace) };
     if pickle.get(top, "device_traces").or(pickle.get(top, "segments")).is_none() {
         return Err("this pickle is no PyTorch memory snapshot: it has no `device_traces` or `segments`".into());
     }
-    let traces: Vec<&[Value]> =
-        pickle.items(pickle.get(top, "device_traces")).iter().map(|list| pickle.items(Some(*list))).collect();
-    let gpu = gpu.or_else(|| (0..traces.len()).rev().max_by_key(|gpu| traces[*gpu].len())).unwrap_or(0);
-    if traces.iter().enumerate().any(|(other, entries)| other != gpu && !entries.is_empty()) {
-        trace.notes.push(format!("this is GPU {gpu}; the snapshot has others, which `--gpu` selects"));
+    trace.torch_settings = settings(&pickle, top);
+
+    let mut gpus = gpus(&pickle, top);
+    let busiest = gpus.iter().max_by_key(|(number, gpu)| (gpu.history.len(), gpu.live_bytes(), Reverse(**number)));
+    let number = wanted_gpu.or(busiest.map(|(number, _)| *number)).unwrap_or(0);
+    let gpu = gpus.remove(&number).unwrap_or_default();
+    let others: Vec<String> =
+        gpus.iter().filter(|(_, gpu)| gpu.is_used()).map(|(other, _)| other.to_string()).collect();
+    if !others.is_empty() {
+        if !gpu.is_used() {
+            return Err(format!("the snapshot has nothing on GPU {number}: `--gpu` takes {}", others.join(", ")));
+        }
+        trace.notes.push(format!("this is GPU {number}; the snapshot has others, which `--gpu` selects"));
     }
-    if gpu >= traces.len().max(1) {
-        return Err(format!("the snapshot has no GPU {gpu}"));
-    }
-    let entries = traces.get(gpu).copied().unwrap_or_default();
-    if entries.is_empty() {
+    if gpu.history.is_empty() {
         trace.notes.push("the snapshot has no history: call `torch.cuda.memory._record_memory_history()` first".into());
+    }
+    read_events(&pickle, gpu, trace)
+}
+
+/// A pickle that is cut off has no lists yet, so its events are all that can be found.
+fn read_cut_off(pickle: &Pickle, mut trace: Trace) -> Result<Trace, String> {
+    let history: Vec<Value> = pickle.all_dicts().filter(|dict| pickle.get(*dict, "action").is_some()).collect();
+    if history.is_empty() {
+        return Err("the pickle is cut off before its first event".into());
+    }
+    let count = counted(history.len(), "event");
+    trace.notes.push(format!("the pickle is cut off; this is its first {count}, of all GPUs"));
+    read_events(pickle, Gpu { history: &history, live: Vec::new() }, trace)
+}
+
+/// Whether a segment or the settings say that segments expand.
+fn is_expandable(pickle: &Pickle) -> bool {
+    let says_so = |dict| ["is_expandable", "expandable_segments"].iter().any(|key| pickle.int(dict, key) == Some(1));
+    pickle.all_dicts().any(says_so)
+}
+
+/// The program's settings, without those that the choice of allocator makes.
+fn settings(pickle: &Pickle, top: Value) -> Option<String> {
+    let all = pickle.get(top, "allocator_settings")?;
+    let written = SETTINGS_KEYS.iter().find_map(|key| pickle.text(all, key))?;
+    // PyTorch ignores white space in them.
+    let written = written.replace(|c: char| c.is_whitespace() || is_active(c), "");
+    let picks_allocator =
+        |setting: &str| setting.starts_with("expandable_segments:") || setting.starts_with("backend:");
+    let kept: Vec<&str> =
+        written.split(',').filter(|setting| !setting.is_empty() && !picks_allocator(setting)).collect();
+    (!kept.is_empty()).then(|| kept.join(","))
+}
+
+fn gpus(pickle: &Pickle, top: Value) -> BTreeMap<usize, Gpu<'_>> {
+    let mut gpus = BTreeMap::<usize, Gpu>::new();
+    for (number, history) in pickle.items(pickle.get(top, "device_traces")).iter().enumerate() {
+        gpus.entry(number).or_default().history = pickle.items(Some(*history));
     }
     // A pickle can list one segment many times over, and its blocks with it.
     let mut seen = HashSet::new();
-    let mut live = Vec::new();
-    for segment in pickle
-        .items(pickle.get(top, "segments"))
-        .iter()
-        .filter(|segment| pickle.int(**segment, "device").unwrap_or(0) == gpu as i64)
-    {
-        let (mut address, stream) =
-            (pickle.int(*segment, "address").unwrap_or(0), pickle.int(*segment, "stream").unwrap_or(0) as u64);
-        let blocks =
-            pickle.get(*segment, "blocks").filter(|blocks| matches!(blocks, Value::List(list) if seen.insert(*list)));
-        for block in pickle.items(blocks) {
-            let size = pickle.int(*block, "size").unwrap_or(0);
-            if pickle.word(*block, "state") == Some("active_allocated") {
-                live.push((address as u64, pickle.int(*block, "requested_size").unwrap_or(size), stream));
-            }
-            address = address.wrapping_add(size);
+    for &segment in pickle.items(pickle.get(top, "segments")) {
+        if let Some(Value::List(blocks)) = pickle.get(segment, "blocks")
+            && seen.insert(blocks)
+        {
+            let number = pickle.int(segment, "device").unwrap_or(0) as usize;
+            gpus.entry(number).or_default().live.extend(live_buffers(pickle, segment));
         }
     }
-    replay(&pickle, entries, live, trace)
+    gpus
 }
 
-/// `live` is what was allocated when the snapshot was taken: address, size and stream.
-fn replay(pickle: &Pickle, entries: &[Value], live: Vec<(u64, i64, u64)>, mut trace: Trace) -> Result<Trace, String> {
+fn live_buffers(pickle: &Pickle, segment: Value) -> Vec<Buffer> {
+    let mut address = pickle.int(segment, "address").unwrap_or(0) as u64;
+    let stream = pickle.int(segment, "stream").unwrap_or(0) as u64;
+    let mut live = Vec::new();
+    for &block in pickle.items(pickle.get(segment, "blocks")) {
+        let size = pickle.int(block, "size").unwrap_or(0);
+        if pickle.word(block, "state") == Some("active_allocated") {
+            live.push(Buffer { address, size: pickle.int(block, "requested_size").unwrap_or(size), stream });
+        }
+        address = address.wrapping_add(size as u64);
+    }
+    live
+}
+
+fn read_events(pickle: &Pickle, gpu: Gpu, mut trace: Trace) -> Result<Trace, String> {
     // A block can be used again only once its free has completed, so that is the free that counts.
-    let completes = entries.iter().any(|entry| pickle.word(*entry, "action") == Some("free_completed"));
-    let (mut seen, mut earlier, mut failures) = (HashSet::new(), Vec::new(), 0);
-    for (index, entry) in entries.iter().enumerate() {
-        let action = pickle.word(*entry, "action").unwrap_or_default();
-        let field = |key| pickle.int(*entry, key).ok_or_else(|| format!("event {index}, `{action}`, has no `{key}`"));
+    let completes = gpu.history.iter().any(|entry| pickle.word(*entry, "action") == Some("free_completed"));
+    let mut seen = HashSet::new();
+    let mut from_before = Vec::new();
+    let mut failures = 0;
+    for (index, &entry) in gpu.history.iter().enumerate() {
+        let action = pickle.word(entry, "action").unwrap_or_default();
+        let field = |key| pickle.int(entry, key).ok_or_else(|| format!("event {index}, `{action}`, has no `{key}`"));
         let stream = field("stream").unwrap_or(0) as u64;
+        if matches!(action, "segment_map" | "segment_unmap") {
+            trace.allocator = EXPANDABLE;
+        }
         match action {
             "alloc" => {
                 let address = field("addr")? as u64;
@@ -83,28 +157,27 @@ fn replay(pickle: &Pickle, entries: &[Value], live: Vec<(u64, i64, u64)>, mut tr
             "free_requested" if completes => {}
             "free_requested" | "free_completed" => {
                 let address = field("addr")? as u64;
-                earlier.extend(seen.insert(address).then_some((address, field("size").unwrap_or(0), stream)));
+                if seen.insert(address) {
+                    from_before.push(Buffer { address, size: field("size").unwrap_or(0), stream });
+                }
                 trace.events.push(Event::Free { address });
             }
             // The trace does not record `empty_cache`, but segments go back for little else.
             "segment_free" | "segment_unmap" if !matches!(trace.events.last(), Some(Event::Trim)) => {
                 trace.events.push(Event::Trim)
             }
-            "segment_map" => trace.allocator = "torch-expandable",
             "oom" => failures += 1,
             _ => {}
         }
     }
-    earlier.extend(live.into_iter().filter(|(address, ..)| !seen.contains(address)));
-    if !earlier.is_empty() {
-        let count = counted(earlier.len(), "buffer");
-        trace
-            .notes
-            .push(format!("the trace has wrapped or began late: the case starts by allocating {count} from before it"));
-        trace
-            .events
-            .splice(..0, earlier.into_iter().map(|(address, size, stream)| Event::Alloc { address, size, stream }));
+    from_before.extend(gpu.live.into_iter().filter(|buffer| !seen.contains(&buffer.address)));
+    if !from_before.is_empty() {
+        let count = counted(from_before.len(), "buffer");
+        let note = format!("the trace has wrapped or began late: the case starts by allocating {count} from before it");
+        trace.notes.push(note);
+        let allocate = |Buffer { address, size, stream }| Event::Alloc { address, size, stream };
+        trace.events.splice(..0, from_before.into_iter().map(allocate));
     }
-    trace.notes.extend((failures > 0).then(|| format!("left out {}", counted(failures, "failed allocation"))));
+    trace.note_failures(failures);
     Ok(trace)
 }

@@ -1,0 +1,116 @@
+//! Gives the buffers and streams of a trace small numbers in place of their addresses.
+
+use super::trace::Event;
+use crate::case::{Action, Alloc, Free, Step};
+use crate::model::{Cache, Kind};
+use crate::text::counted;
+use std::collections::{BTreeSet, HashMap};
+
+/// An event with numbers for names. A buffer takes the lowest free number, so that loops repeat exactly.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Move {
+    Alloc { name: u32, size: i64, stream: usize },
+    Free { name: u32 },
+    Trim,
+}
+
+impl Move {
+    pub fn is_alloc(&self) -> bool {
+        matches!(self, Move::Alloc { .. })
+    }
+
+    pub fn step(&self) -> Step {
+        Step::from(match *self {
+            Move::Alloc { name, size, stream } => {
+                let stream = (stream > 0).then(|| format!("s{stream}").into());
+                Action::Alloc(Alloc { stream, ..Alloc::new(format!("b{name}"), size, Kind::Device) }.into())
+            }
+            Move::Free { name } => Action::Free(Free::new(format!("b{name}")).into()),
+            Move::Trim => Action::Trim(Some(Cache::Device)),
+        })
+    }
+}
+
+pub struct Moves {
+    pub moves: Vec<Move>,
+    /// How many streams the moves use, besides the default one.
+    pub streams: usize,
+}
+
+impl Moves {
+    /// Adds to `notes` wherever the moves depart from the events.
+    pub fn of(events: Vec<Event>, most_streams: usize, notes: &mut Vec<String>) -> Moves {
+        let mut buffers = Buffers::default();
+        let mut streams = Streams { numbers: HashMap::new(), most: most_streams };
+        let mut moves = Vec::new();
+        let (mut empty, mut unmatched, mut overlaid) = (0, 0, 0);
+        for event in events {
+            match event {
+                Event::Trim => moves.push(Move::Trim),
+                Event::Alloc { size, address, .. } if !(1..1 << 62).contains(&size) || address == 0 => empty += 1,
+                Event::Alloc { address, size, stream } => {
+                    if let Some(name) = buffers.free(address) {
+                        overlaid += 1;
+                        moves.push(Move::Free { name });
+                    }
+                    moves.push(Move::Alloc { name: buffers.alloc(address), size, stream: streams.number(stream) });
+                }
+                Event::Free { address: 0 } => {}
+                Event::Free { address } => match buffers.free(address) {
+                    Some(name) => moves.push(Move::Free { name }),
+                    None => unmatched += 1,
+                },
+            }
+        }
+        if empty > 0 {
+            notes.push(format!("left out {} of no bytes", counted(empty, "allocation")));
+        }
+        if unmatched > 0 {
+            notes.push(format!("left out {} whose allocation is not in the trace", counted(unmatched, "free")));
+        }
+        if overlaid > 0 {
+            notes.push(format!("added {} for addresses that were allocated twice", counted(overlaid, "free")));
+        }
+        if streams.numbers.len() > most_streams {
+            notes.push(format!("{} streams share {most_streams}", streams.numbers.len()));
+        }
+        Moves { moves, streams: streams.numbers.len().min(most_streams) }
+    }
+}
+
+#[derive(Default)]
+struct Buffers {
+    /// The name of the buffer at each address.
+    live: HashMap<u64, u32>,
+    unused_names: BTreeSet<u32>,
+}
+
+impl Buffers {
+    fn alloc(&mut self, address: u64) -> u32 {
+        let name = self.unused_names.pop_first().unwrap_or(self.live.len() as u32 + 1);
+        self.live.insert(address, name);
+        name
+    }
+
+    fn free(&mut self, address: u64) -> Option<u32> {
+        let name = self.live.remove(&address)?;
+        self.unused_names.insert(name);
+        Some(name)
+    }
+}
+
+struct Streams {
+    numbers: HashMap<u64, usize>,
+    most: usize,
+}
+
+impl Streams {
+    /// 0 is the default stream. The others count from 1, and start again after the most that there can be.
+    fn number(&mut self, handle: u64) -> usize {
+        if handle == 0 || self.most == 0 {
+            return 0;
+        }
+        let next = self.numbers.len() % self.most + 1;
+        *self.numbers.entry(handle).or_insert(next)
+    }
+}
