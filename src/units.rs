@@ -135,8 +135,8 @@ pub fn comma_advice(text: &str) -> String {
     let groups_thousands = !before.contains('.') && after.split(',').all(starts_with_three_digits);
     // A bare number and a number of bytes are whole, so `4,096` has no decimals, but `4,096 MiB` may.
     let is_whole = matches!(split_unit(after).1.as_str(), "" | "b" | "byte" | "bytes");
-    let may_be_decimal = !after.contains(',') && !text.contains('.') && !(groups_thousands && is_whole);
-    if may_be_decimal {
+    let is_only_separator = !after.contains(',') && !text.contains('.');
+    if is_only_separator && !(groups_thousands && is_whole) {
         format!("{shown} can be read two ways: write {} or {without_commas}", quoted(&format!("{before}.{after}")))
     } else if groups_thousands {
         format!("{shown} cannot have commas: write {without_commas}")

@@ -20,6 +20,7 @@ fn digest(content: impl AsRef<[u8]>) -> String {
 #[case::brackets_in_prose(format!("about: |\n  {}\n{CLEAN}", "[".repeat(200)).into_bytes())]
 #[case::prose_at_the_very_end(format!("{CLEAN}about: |\n  Done!, it said").into_bytes())]
 #[case::tabs_within_brackets(CLEAN.replace(", size", ",\n\tsize").into_bytes())]
+#[case::prose_like_a_tag(format!("about: Done!:, it said\n{CLEAN}").into_bytes())]
 #[case::control_z(format!("{CLEAN}\x1a").into_bytes())]
 #[case::hexadecimal(CLEAN.replace("size: 64 MiB", "size: 0x4000000").into_bytes())]
 #[case::anchor_used_again(format!("tags: [&x b, &x a, &y c]\n{}", CLEAN.replace("touch: a", "touch: *x")).into_bytes())]

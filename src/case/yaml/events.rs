@@ -74,15 +74,20 @@ impl<'a> Events<'a> {
 /// Refuses the tag in `[!slow, gpu]`. Only the parser can tell that from prose such as `Done!, it said`, so it
 /// reads a copy that has a space before each such comma.
 fn refuse_lone_tags(text: &str) -> Parsed<()> {
-    if !text.contains('!') || !text.split(',').any(may_end_in_tag) {
+    let Some((up_to_last_comma, rest)) = text.rsplit_once(',') else { return Ok(()) };
+    if !text.contains('!') || !up_to_last_comma.split(',').any(may_end_in_tag) {
         return Ok(());
     }
     let mut spaced = String::new();
-    for piece in text.split(',') {
+    for piece in up_to_last_comma.split(',') {
         spaced += piece;
-        spaced += if may_end_in_tag(piece) { " ," } else { "," };
+        if may_end_in_tag(piece) {
+            // A space right after a colon would turn prose into a key.
+            spaced += if piece.ends_with(':') { "x " } else { " " };
+        }
+        spaced.push(',');
     }
-    spaced.pop();
+    spaced += rest;
     let mut events = Events::unchecked(&spaced);
     loop {
         let event = events.next()?;
