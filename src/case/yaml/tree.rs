@@ -153,7 +153,7 @@ mod tests {
     #[rustfmt::skip]
     const PIECES: &[&str] = &[
         "a", "b: ", "c:", "- ", "? ", "\n", "\n  ", " ", "\t", "[", "]", "{", "}", ",", "\"", "'", "\\", "\\u", "|", ">", "#",
-        "&x ", "*x", "!", "!!str", "!<t", "%", "%C3", "---", "...", "~", "0x1F", "1e3", "True", "é", "\u{2028}", "\u{feff}",
+        "&x ", "*x", "!", "!!str", "!<t,u>", "%", "%C3", "---", "...", "~", "0x1F", "1e3", "True", "é", "\u{2028}", "\u{feff}",
     ];
 
     /// Whether both have the same shape and the same text. Keys, which are normalised here, are not compared.
