@@ -140,6 +140,7 @@ impl Store {
     }
 
     fn write(&self, snapshot: &Snapshot, stage: Option<Stage>) -> Result<(), Error> {
+        files::remove_leftovers_beside(&self.path(snapshot, Stage::Accepted));
         for stale in [Stage::Pending, Stage::Failed].into_iter().filter(|stale| Some(*stale) != stage) {
             let path = self.path(snapshot, stale);
             if path.exists() {
