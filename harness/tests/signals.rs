@@ -4,6 +4,7 @@ use crate::support::*;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rstest::rstest;
+use std::os::unix::fs::OpenOptionsExt;
 
 /// The live processes that run in a folder.
 fn running_in(folder: &Folder) -> usize {
@@ -62,6 +63,42 @@ fn a_full_disk_leaves_the_old_snapshot_whole() {
     let limited = ["-c", "ulimit -f 1; exec \"$0\" run --accept", env!("CARGO_BIN_EXE_memback")];
     Ran::of(folder.program("sh").args(limited)).exits(2).says("cannot write");
     assert_eq!((folder.files("snapshots").len(), folder.read("snapshots/sim/580-sim/driver/a.snap")), (1, before));
+}
+
+/// Runs `run --accept` with a library that sends it SIGTERM in place of one system call.
+fn accept_until(folder: &Folder, call: &str) {
+    folder.write("stop.c", format!("#include <signal.h>\nint {call}(void) {{ return raise(SIGTERM); }}\n"));
+    Ran::of(folder.program("cc").args(["-shared", "-fPIC", "-o", "stop.so", "stop.c"])).exits(0);
+    Ran::of(folder.command("run --accept").env("LD_PRELOAD", folder.path("stop.so"))).exits(-1);
+}
+
+#[test]
+fn a_signal_while_a_snapshot_is_written_leaves_no_file_for_good() {
+    let folder = Folder::new();
+    folder.write("cases/a.yaml", CLEAN);
+    accept_until(&folder, "fdatasync");
+    let has_nameless_files =
+        std::fs::File::options().write(true).custom_flags(nix::libc::O_TMPFILE).open(folder.path("")).is_ok();
+    assert_eq!(folder.files("snapshots").is_empty(), has_nameless_files);
+
+    folder.write("snapshots/sim/580-sim/driver/.membackAb3dE9", "half").run("run --accept").exits(0);
+    assert_eq!(folder.files("snapshots"), ["sim/580-sim/driver/a.snap"]);
+}
+
+#[test]
+fn a_waiter_for_one_gpu_does_not_hold_up_a_run_that_can_use_another() {
+    let folder = Folder::standin().with("STANDIN_GPUS", "2");
+    folder.write("cases/a.yaml", CLEAN);
+    let holder = folder.spawn("run --device cuda:0 --fault hang");
+    eventually("the first GPU is taken", || folder.read("calls").contains("Retain 0"));
+    let waiter = folder.spawn("run --device cuda:0 --no-snapshots");
+    let is_taken = |name: &String| std::fs::File::open(folder.path("locks").join(name)).unwrap().try_lock().is_err();
+    eventually("a waiter is next in line", || folder.files("locks").iter().filter(|name| name.ends_with("queue")).any(is_taken));
+    let ran = Ran::of(folder.command("run --no-snapshots").env("MEMBACK_LOCK_WAIT", "50ms"));
+    for mut run in [waiter, holder] {
+        run.kill().and_then(|()| run.wait()).unwrap();
+    }
+    ran.exits(0);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! One case at a time on each GPU, across processes and users.
 //!
 //! The supervisor holds `<uuid>.lock` until it has reaped its worker. Workers hold `<uuid>.workers`,
-//! which keeps the GPU theirs if the supervisor is killed. Whoever holds `<uuid>.queue` is next, so a
-//! long run cannot starve a short one. The kernel releases all three, so none can be left stuck.
+//! which keeps the GPU theirs if the supervisor is killed. Whoever holds `<uuid>.queue` is next for that
+//! GPU, so a long run cannot starve a short one. The kernel releases all three, so none can be left stuck.
 
 use crate::platform::Gpu;
 use crate::text::{clipped, slug};
@@ -98,30 +98,44 @@ fn wait(folder: &Path, gpus: &[Gpu], count: usize, patience: Duration) -> io::Re
         std::fs::create_dir_all(folder)?;
         let _ = std::fs::set_permissions(folder, Permissions::from_mode(0o1777));
     }
-    let (start, mut queue) = (Instant::now(), None);
+    let start = Instant::now();
+    // For each GPU, the head of its queue, once this process has it.
+    let mut places: Vec<Option<File>> = gpus.iter().map(|_| None).collect();
     loop {
-        if queue.is_none() {
-            queue = try_lock(&path(folder, &gpus[0], "queue"))?;
+        for (gpu, place) in gpus.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
+            *place = try_lock(&path(folder, gpu, "queue"))?;
         }
-        let mut lock = Lock::default();
-        for gpu in gpus.iter().filter(|_| queue.is_some()) {
-            let workers = path(folder, gpu, "workers");
-            if let Some(file) = try_lock(&path(folder, gpu, "lock"))?
-                && try_lock(&workers)?.is_some()
-            {
-                lock.gpus.push(gpu.clone());
-                lock.worker_files.push(workers);
-                lock.files.push(file);
-            }
-            if lock.gpus.len() == count {
-                return Ok(Some(lock));
-            }
+        let next_for: Vec<&Gpu> = gpus.iter().zip(&places).filter_map(|(gpu, place)| place.as_ref().and(Some(gpu))).collect();
+        let is_next = next_for.len() >= count;
+        if !is_next {
+            // Two waiters that each kept some of the places that both need would wait for ever.
+            places.fill_with(|| None);
+        } else if let Some(lock) = try_lock_gpus(folder, &next_for, count)? {
+            return Ok(Some(lock));
         }
-        drop(lock);
         if start.elapsed() >= patience {
             return Ok(None);
         }
         // `flock` has no timeout, so a bounded wait has to poll. The next in line polls faster.
-        std::thread::sleep(Duration::from_millis(if queue.is_some() { 1 } else { 10 }));
+        std::thread::sleep(Duration::from_millis(if is_next { 1 } else { 10 }));
     }
+}
+
+/// Locks the first `count` of `gpus` that are free, or none.
+fn try_lock_gpus(folder: &Path, gpus: &[&Gpu], count: usize) -> io::Result<Option<Lock>> {
+    let mut lock = Lock::default();
+    for &gpu in gpus {
+        let workers = path(folder, gpu, "workers");
+        if let Some(file) = try_lock(&path(folder, gpu, "lock"))?
+            && try_lock(&workers)?.is_some()
+        {
+            lock.gpus.push(gpu.clone());
+            lock.worker_files.push(workers);
+            lock.files.push(file);
+        }
+        if lock.gpus.len() == count {
+            return Ok(Some(lock));
+        }
+    }
+    Ok(None)
 }
