@@ -1,10 +1,10 @@
 //! Decides the verdict: first what happened, then what `should` and `known` make of it.
 
+mod known;
+
 use super::{Culprit, Problem, RuledOut, Stop, Trace, cause};
 use crate::case::{Case, Known, Wrong};
 use crate::model::{Cause, Machine, Pos, Verdict};
-use crate::text::slug;
-use crate::version::Range;
 
 #[derive(Clone, Debug)]
 pub struct Leak {
@@ -79,21 +79,6 @@ pub struct Subject<'a> {
     pub known: &'a [Known],
 }
 
-impl Subject<'_> {
-    fn applies(&self, known: &Known) -> bool {
-        let in_range = |range: &Option<Range>, version: Option<&str>| {
-            range.as_ref().is_none_or(|range| version.is_some_and(|version| range.contains(version)))
-        };
-        // Whole words only: `h100` is not `gh100`, and `a10` is not `a100`.
-        let is_gpu = |gpu: &String| format!("-{}-", self.machine.gpu).contains(&format!("-{}-", slug(gpu)));
-        known.case.as_ref().is_none_or(|case| case == self.name)
-            && known.gpu.as_ref().is_none_or(is_gpu)
-            && known.allocator.as_ref().is_none_or(|allocator| allocator.text == self.allocator)
-            && in_range(&known.driver, Some(&self.machine.driver))
-            && in_range(&known.version, self.version)
-    }
-}
-
 fn observe(trace: &Trace) -> Judgement {
     let (leak, mut problems) =
         cause::leak(trace).map_or((None, Vec::new()), |(leak, problem)| (Some(leak), vec![problem]));
@@ -126,41 +111,46 @@ pub fn judge(subject: &Subject, trace: &Trace) -> Judgement {
     if judgement.broken || matches!(judgement.verdict, Verdict::Skip | Verdict::Inconclusive) {
         return judgement;
     }
-    let got = judgement.summary();
     if let Some(should) = subject.case.should {
-        // A control that leaks as it should must still meet its own expectations.
-        let only_that = should == Wrong::Fail || trace.misses.is_empty();
-        judgement.verdict = if judgement.is(should) && only_that { Verdict::Pass } else { Verdict::Fail };
-        if !judgement.is(should) {
-            let problem = Problem::new(Pos::default(), format!("this control should get `{should}`, and got `{got}`"));
-            judgement.problems.insert(0, problem.help("a control that is not caught means that a meter is blind here"));
-        }
+        apply_should(should, trace, &mut judgement);
     }
-    let known: Vec<&Known> =
-        subject.case.known.iter().chain(subject.known).filter(|known| subject.applies(known)).collect();
-    let Some(first) = known.first() else { return judgement };
-    let matches = |known: &&&Known| {
-        let small_enough =
-            known.at_most.zip(judgement.leak.as_ref()).is_none_or(|(most, leak)| leak.bytes <= most.on(subject.total));
-        // A leak explains missed expectations, but not damaged data.
-        let only_that = known.wrong == Wrong::Fail || trace.misses.iter().all(|miss| miss.meter.is_some());
-        small_enough
-            && only_that
-            && (judgement.is(known.wrong) || (known.wrong == Wrong::Fail && judgement.verdict == Verdict::Fail))
-    };
-    let message = match known.iter().find(matches) {
-        _ if judgement.verdict == Verdict::Pass => {
-            judgement.verdict = Verdict::Fail;
-            format!("unexpected pass: a `known` entry says `{}` ({})", first.wrong, first.reason)
-        }
-        Some(known) => return Judgement { verdict: Verdict::Known, reason: Some(known.reason.clone()), ..judgement },
-        None => {
-            let most = first.at_most.map(|most| format!(" of at most {most}")).unwrap_or_default();
-            format!("a `known` entry says `{}`{most}, and this is not that", first.wrong)
-        }
+    apply_known(subject, trace, &mut judgement);
+    judgement
+}
+
+/// A control passes when it goes wrong as it should, and in no other way.
+fn apply_should(should: Wrong, trace: &Trace, judgement: &mut Judgement) {
+    let is_caught = judgement.is(should);
+    if !is_caught {
+        let message = format!("this control should get `{should}`, and got `{}`", judgement.summary());
+        let help = "a control that is not caught means that a meter is blind here";
+        judgement.problems.insert(0, Problem::new(Pos::default(), message).help(help));
+    }
+    let has_failed = !trace.misses.is_empty() || matches!(trace.stop, Some(Stop::Failed(_)));
+    let is_only_that = should == Wrong::Fail || !has_failed;
+    judgement.verdict = if is_caught && is_only_that { Verdict::Pass } else { Verdict::Fail };
+}
+
+/// With an entry for this machine, a test must go wrong just as that says.
+fn apply_known(subject: &Subject, trace: &Trace, judgement: &mut Judgement) {
+    let entries = subject.case.known.iter().chain(subject.known);
+    let entries: Vec<&Known> = entries.filter(|known| known.applies_to(subject)).collect();
+    let Some(first) = entries.first() else { return };
+    let objection = |known: &Known| known.objection(subject, trace, judgement);
+
+    let message = if judgement.verdict == Verdict::Pass {
+        judgement.verdict = Verdict::Fail;
+        format!("unexpected pass: a `known` entry says `{}` ({})", first.wrong, first.reason)
+    } else if let Some(known) = entries.iter().find(|known| objection(known).is_none()) {
+        judgement.verdict = Verdict::Known;
+        judgement.reason = Some(known.reason.clone());
+        return;
+    } else {
+        let nearest = entries.iter().find(|known| judgement.is(known.wrong)).unwrap_or(first);
+        let most = nearest.at_most.map(|most| format!(" of at most {most}")).unwrap_or_default();
+        format!("a `known` entry says `{}`{most}, and {}", nearest.wrong, objection(nearest).unwrap_or_default())
     };
     judgement.problems.push(Problem::new(Pos::default(), message).help("remove the entry, or correct it"));
-    judgement
 }
 
 #[cfg(test)]
@@ -171,6 +161,10 @@ mod tests {
 
     fn leaking() -> Trace {
         Trace { evidence: Some(Evidence { held: Some(1024), ..Evidence::default() }), ..Trace::default() }
+    }
+
+    fn leaking_and_failing() -> Trace {
+        Trace { stop: Some(Stop::Failed(Problem::default())), ..leaking() }
     }
 
     fn crashed() -> Trace {
@@ -189,6 +183,8 @@ mod tests {
     #[case("known: {gpu: h100, at_most: 1 KiB}", leaking(), "known (leak, growing)")]
     #[case("known: {gpu: h10}", leaking(), "leak, growing")]
     #[case("known: {at_most: 1023}", leaking(), "leak, growing")]
+    #[case("known: {verdict: leak}", leaking_and_failing(), "leak, growing")]
+    #[case("should: leak", leaking_and_failing(), "fail (leak, growing)")]
     #[case("known: {verdict: leak}", Trace::default(), "fail (pass)")]
     #[case("known: {verdict: fail}", crashed(), "fail")]
     fn what_a_trace_comes_to(#[case] keys: &str, #[case] trace: Trace, #[case] expected: &str) {
