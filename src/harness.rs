@@ -1,17 +1,24 @@
 //! The front for `cargo nextest run` and `cargo test`: one test for each case and allocator.
 
-use crate::case::{Source, discover};
-use crate::model::{Error, Exit, Verdict};
+mod body;
+mod names;
+
+use crate::case::{Found, Project, discover};
+use crate::model::Error;
 use crate::platform::Device;
 use crate::report::{self, text};
-use crate::run::{Probe, Runner, Selection, Settings, SettingsArgs, SnapshotArgs, Suite, Test, skipped_tags};
-use crate::snapshot::{Status, Store};
+use crate::run::{Probe, Review, Selection, Settings, SettingsArgs, SnapshotArgs, Suite, skipped_tags};
 use crate::text::inert;
+use body::{Shared, failing, run, tell, warn};
 use clap::Parser;
-use libtest_mimic::{Arguments, Failed, Trial};
+use libtest_mimic::{Arguments, Trial};
+use names::{HARDWARE, SIMULATED, WARNINGS, is_named, shown, shown_anywhere};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
+
+/// What Rust's test programs exit with after a failure.
+const FAILED: u8 = 101;
 
 /// The cases that [`harness`] makes tests of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,14 +43,6 @@ struct Options {
     inconclusive: String,
 }
 
-struct Shared {
-    settings: Settings,
-    probe: Result<Probe, Error>,
-    store: Option<Store>,
-    strict: bool,
-    inconclusive_warns: bool,
-}
-
 /// The whole `main` of a test target with `harness = false`. It reads `cases` and `snapshots` in the
 /// crate's folder, and takes its options from `MEMBACK_*` variables.
 ///
@@ -52,7 +51,8 @@ pub fn harness(cases: Cases) -> ExitCode {
     crate::worker::run_if_asked();
     let arguments = Arguments::from_args();
     let exact = arguments.filter.as_deref().filter(|_| arguments.exact && !arguments.list);
-    let mut trials = trials(cases, exact).unwrap_or_else(|error| vec![failing(exact.unwrap_or("settings"), error)]);
+    let mut trials =
+        trials(cases, exact, arguments.list).unwrap_or_else(|error| vec![failing(exact.unwrap_or("settings"), error)]);
     if let Some(name) = exact {
         // A test runner shows a test that is absent or ignored at run time as passed.
         let gone =
@@ -60,89 +60,126 @@ pub fn harness(cases: Cases) -> ExitCode {
         let found = trials.into_iter().find(|trial| trial.name() == name);
         trials = vec![found.unwrap_or_else(gone).with_ignored_flag(arguments.ignored)];
     }
-    libtest_mimic::run(&arguments, trials).exit_code()
-}
-
-fn failure(summary: &str, details: &str) -> Failed {
-    // nextest takes JUnit's message from a line like this.
-    eprintln!("Error: {}", inert(summary));
-    anstream::adapter::strip_str(details).to_string().into()
-}
-
-fn failing(name: &str, error: Error) -> Trial {
-    Trial::test(inert(name), move || Err(failure(&error.to_string(), &report::error(&error))))
-}
-
-fn trials(cases: Cases, exact: Option<&str>) -> Result<Vec<Trial>, Error> {
-    let mut options = Options::try_parse_from(["memback"]).map_err(|error| {
-        Error::Input(format!("in a MEMBACK_* variable: {}", error.to_string().lines().next().unwrap_or_default()))
-    })?;
-    let needs_hardware = std::env::var("NEXTEST_PROFILE").is_ok_and(|profile| profile == "gpu");
-    match options.settings.device {
-        Device::Sim if needs_hardware => {
-            return Err(Error::Input("the profile `gpu` never uses the simulated GPU".into()));
-        }
-        Device::Auto if needs_hardware => options.settings.device = Device::Cuda(None),
-        _ => {}
+    let runs_nothing = runs_nothing(&arguments, &trials);
+    let conclusion = libtest_mimic::run(&arguments, trials);
+    if runs_nothing {
+        tell(&report::error(&Error::NoAnswer("nothing ran: there is no case, or every test was skipped".into())));
+        return FAILED.into();
     }
+    conclusion.exit_code()
+}
+
+/// Whether tests were meant to run, and none will. A filter that matches none is meant for another test target.
+fn runs_nothing(arguments: &Arguments, trials: &[Trial]) -> bool {
+    if arguments.list || arguments.bench {
+        return false;
+    }
+    let tests: Vec<&Trial> = trials.iter().filter(|trial| !is_named(trial.name(), WARNINGS)).collect();
+    let chosen: Vec<&&Trial> = tests.iter().filter(|trial| !arguments.is_filtered_out(trial)).collect();
+    if chosen.is_empty() {
+        let has_filter = arguments.filter.is_some() || !arguments.skip.is_empty() || arguments.ignored;
+        return !has_filter;
+    }
+    chosen.iter().all(|trial| arguments.is_ignored(trial))
+}
+
+impl Options {
+    fn from_variables() -> Result<Options, Error> {
+        let mut options = Options::try_parse_from(["memback"]).map_err(|error| {
+            Error::Input(format!("in a MEMBACK_* variable: {}", error.to_string().lines().next().unwrap_or_default()))
+        })?;
+        let needs_hardware = std::env::var("NEXTEST_PROFILE").is_ok_and(|profile| profile == "gpu");
+        match options.settings.device {
+            Device::Sim if needs_hardware => {
+                return Err(Error::Input("the profile `gpu` never uses the simulated GPU".into()));
+            }
+            Device::Auto if needs_hardware => options.settings.device = Device::Cuda(None),
+            _ => {}
+        }
+        Ok(options)
+    }
+}
+
+/// The crate whose tests these are.
+fn project() -> Project {
+    match std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from) {
+        // Test runners start in the crate's folder, where relative paths make for shorter messages.
+        Some(root) if std::env::current_dir().is_ok_and(|here| here == root) => Project::at(PathBuf::new()),
+        Some(root) => Project::at(root),
+        None => Project::find(),
+    }
+}
+
+/// Loads the whole suite, or only the case of `one_test`: nextest starts this program once for each test.
+fn load(found: Found, one_test: Option<&str>, selection: &Selection, settings: &Settings) -> Result<Suite, Error> {
+    let mut wanted = found.clone();
+    if let Some(name) = one_test {
+        let is_its_case = |case: &str| shown_anywhere(&format!("{case}::")).iter().any(|start| name.starts_with(start));
+        wanted.sources.retain(|source| is_its_case(&source.name));
+    }
+    let suite = Suite::load(wanted, settings);
+    suite.require_tags(&[&settings.policy.skip[..], &selection.tags].concat(), || found.sources)?;
+    Ok(suite)
+}
+
+fn trials(cases: Cases, exact: Option<&str>, is_listing: bool) -> Result<Vec<Trial>, Error> {
+    let options = Options::from_variables()?;
     let settings = Settings::new(options.settings, skipped_tags(&[])?)?;
     let selection = options.selection.checked(&settings)?;
-    // Test runners start in the crate's folder, where relative paths make for shorter messages.
-    let root = std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from);
-    let root = root.filter(|root| std::env::current_dir().ok().as_ref() != Some(root)).unwrap_or_default();
-    let all = discover(&[], &root.join("cases"), cases == Cases::OwnAndBuiltIn)?;
-    let wanted = |source: &&Source| exact.is_none_or(|name| name.contains(&format!("{}::", inert(&source.name))));
-    let suite = Suite::load(&all.iter().filter(wanted).cloned().collect::<Vec<_>>(), &settings);
-    suite.require_tags(&[&settings.policy.skip[..], &selection.tags].concat(), || all)?;
+    let project = project();
+    let strict = options.snapshots.strict;
+    let mut store = options.snapshots.store(&project);
+    if let Some(store) = store.as_mut().filter(|store| store.root != project.snapshots_folder()) {
+        // A relative path in the variable starts at the crate's folder.
+        store.root = project.root.join(&store.root);
+    }
 
+    let one_test = exact.filter(|name| !is_named(name, WARNINGS) && *name != HARDWARE);
+    let suite = load(discover(&[], &project, cases == Cases::OwnAndBuiltIn)?, one_test, &selection, &settings)?;
+    if !is_listing {
+        tell(&format!("note: the cases are from {}\n", inert(&suite.origin.to_string())));
+    }
     let mut tests = selection.tests(&suite.cases, &settings);
-    tests.retain(|test| exact.is_none_or(|name| name.ends_with(&test.name())));
+    if let Some(name) = one_test {
+        tests.retain(|test| shown_anywhere(&test.name()).iter().any(|shown| shown == name));
+    }
     let probe =
         Probe::take(&settings).and_then(|probe| selection.decide_skips(&mut tests, &settings, &probe).map(|()| probe));
-    let prefix = if probe.as_ref().is_ok_and(|probe| probe.host.simulated) { "sim::" } else { "" };
-    let mut trials: Vec<Trial> = suite
-        .broken
-        .into_iter()
-        .map(|broken| failing(&format!("{prefix}{}::check", broken.name), Error::Located(broken.into())))
-        .collect();
-    let nothing_runs = tests.iter().all(|test| test.skip.is_some()) && exact.is_none_or(|name| name == "hardware");
-    if matches!(settings.device, Device::Cuda(_)) && nothing_runs {
-        trials.push(failing("hardware", Error::NoAnswer("no case can run on this GPU: every one is skipped".into())));
-    }
-    let (store, strict) = (options.snapshots.store(&root), options.snapshots.strict);
-    let shared =
-        Arc::new(Shared { settings, probe, store, strict, inconclusive_warns: options.inconclusive == "warn" });
-    trials.extend(tests.into_iter().map(|test| {
-        let (name, ignored, shared) =
-            (format!("{prefix}{}", test.name()), test.skip.is_some() && shared.probe.is_ok(), shared.clone());
-        Trial::test(name, move || run(&shared, &test)).with_ignored_flag(ignored)
-    }));
-    Ok(trials)
-}
+    let is_simulated = probe.as_ref().is_ok_and(|probe| probe.host.simulated);
+    let prefix = if is_simulated { SIMULATED } else { "" };
 
-fn run(shared: &Shared, test: &Test) -> Result<(), Failed> {
-    let probe = shared.probe.as_ref().map_err(|error| failure(&error.to_string(), &report::error(error)))?;
-    let outcome = Runner::new(&shared.settings, probe, shared.store.as_ref()).run(test);
-    let (line, mut notes) = (text::line(&outcome), text::note_lines(&outcome));
-    if outcome.snapshot.status == Status::New {
-        notes += "      note: this GPU has no snapshot of the case, so the verdict stands alone; `memback accept` stores one\n";
+    let mut trials = Vec::new();
+    for broken in &suite.broken {
+        trials.push(failing(&format!("{prefix}{}::check", broken.name), Error::Located(broken.clone().into())));
     }
-    let passes = match outcome.verdict() {
-        Verdict::Skip => false,
-        Verdict::Inconclusive => shared.inconclusive_warns,
-        _ => outcome.exit(shared.strict) == Exit::Fine,
-    };
-    if passes {
-        let is_inexact = outcome.ruled_out().is_some_and(|ruled_out| ruled_out.under > 0);
-        if !notes.is_empty() || is_inexact || outcome.verdict() != Verdict::Pass {
-            anstream::eprint!("{line}{notes}");
+    if one_test.is_none() {
+        let all_are_skipped = tests.iter().all(|test| test.skip.is_some());
+        let needs_a_test = strict || matches!(settings.device, Device::Cuda(_));
+        if all_are_skipped && needs_a_test {
+            trials.push(failing(HARDWARE, Error::NoAnswer("no case can run on this GPU: every one is skipped".into())));
         }
-        return Ok(());
+        let review = Review { suite: &suite, selection: &selection, settings: &settings, tests: &tests };
+        let warnings = match &probe {
+            Ok(probe) => review.of_plan(&probe.machine, store.as_ref()),
+            Err(_) => review.of_input(),
+        };
+        // On its own this test would make a run of nothing look like a pass.
+        let is_listed = !warnings.is_empty() && (strict || !all_are_skipped);
+        // A warning can go away after the listing. That must fail no run that allows warnings.
+        if is_listed || (exact.is_some() && !strict) {
+            trials.push(Trial::test(format!("{prefix}{WARNINGS}"), move || warn(&warnings, strict)));
+        } else if !is_listing {
+            tell(&text::warnings(&warnings));
+        }
     }
-    if outcome.exit(false) != outcome.exit(shared.strict) {
-        notes +=
-            &format!("      note: the snapshot is {}, which MEMBACK_STRICT does not allow\n", outcome.snapshot.status);
+
+    let inconclusive_warns = options.inconclusive == "warn";
+    let shared = Arc::new(Shared { settings, probe, store, strict, inconclusive_warns });
+    for test in tests {
+        let name = shown(&format!("{prefix}{}", test.name()));
+        let is_ignored = test.skip.is_some() && shared.probe.is_ok();
+        let shared = shared.clone();
+        trials.push(Trial::test(name, move || run(&shared, &test)).with_ignored_flag(is_ignored));
     }
-    let summary = anstream::adapter::strip_str(line.trim_end()).to_string();
-    Err(failure(&summary, &format!("{line}{notes}on {}\n\n{}", probe.machine, text::details(&outcome, &probe.machine))))
+    Ok(trials)
 }

@@ -21,11 +21,29 @@ impl Range {
     /// Whether `version` is in the range. A version that does not start with a number is in none.
     pub fn contains(&self, version: &str) -> bool {
         let parts = numbers(version.split(|c: char| !c.is_ascii_digit() && c != '.').next().unwrap_or_default());
+        !parts.is_empty() && self.holds(&parts)
+    }
+
+    /// Whether no version at all is in the range, as with `>=590, <580`.
+    pub fn is_empty(&self) -> bool {
+        // The least version of a range is 0, or one of its bounds, or the next one after a bound.
+        let mut candidates = vec![vec![0]];
+        for (_, bound) in &self.bounds {
+            let mut next = bound.clone();
+            if let Some(last) = next.last_mut() {
+                *last = last.saturating_add(1);
+            }
+            candidates.extend([bound.clone(), next]);
+        }
+        !candidates.iter().any(|version| self.holds(version))
+    }
+
+    fn holds(&self, parts: &[u64]) -> bool {
         let within = |(accepted, bound): &(&[Ordering], Vec<u64>)| {
             let padded = (0..bound.len()).map(|index| parts.get(index).copied().unwrap_or(0));
             accepted.contains(&padded.cmp(bound.iter().copied()))
         };
-        !parts.is_empty() && self.bounds.iter().all(within)
+        self.bounds.iter().all(within)
     }
 }
 
@@ -74,5 +92,19 @@ mod tests {
     #[case("<590", "cuda-12.8", false)]
     fn ranges(#[case] range: &str, #[case] version: &str, #[case] contained: bool) {
         assert_eq!(range.parse::<Range>().unwrap().contains(version), contained);
+    }
+
+    #[rstest]
+    #[case(">=590, <580", true)]
+    #[case(">580, <581", true)]
+    #[case("570, 580", true)]
+    #[case("580.1, !=580", true)]
+    #[case("<0", true)]
+    #[case("<580", false)]
+    #[case(">580.1, <581", false)]
+    #[case(">=580, <=580", false)]
+    #[case("580, !=580.0", false)]
+    fn empty_ranges(#[case] range: &str, #[case] is_empty: bool) {
+        assert_eq!(range.parse::<Range>().unwrap().is_empty(), is_empty);
     }
 }

@@ -70,3 +70,78 @@ fn every_command_has_examples_and_completions() {
         assert!(completions.contains(command));
     }
 }
+
+#[rstest]
+fn the_project_is_found_from_any_folder_within_it(#[values("cases", "Cases")] cases: &str) {
+    let folder = Folder::new();
+    folder
+        .write(&format!("{cases}/deep/a.yaml"), CLEAN)
+        .run("run --accept")
+        .exits(0)
+        .says(&format!("1 test from {cases} on"));
+    let within = |place: &str, arguments: &str| Ran::of(folder.command(arguments).current_dir(folder.path(place)));
+    within(&format!("{cases}/deep"), "run a.yaml --strict").exits(0).says("1 compared");
+    within(cases, "new b").exits(0).says(&format!("wrote ../{cases}/b.yaml"));
+    within(cases, "run").exits(0);
+    within(cases, "diff --pending").exits(1).says("b::driver");
+    within(cases, "accept").exits(0).says("accepted ../snapshots/sim/580-sim/driver/b.snap");
+
+    folder.write(&format!("{cases}/b.yaml"), LEAKY);
+    within(cases, "run").exits(1).says(&format!("2 tests from ../{cases} on"));
+    let suite = &within("snapshots/sim", "run --format json").exits(1).json()["suite"];
+    assert_eq!(*suite, serde_json::json!({"paths": [format!("../../{cases}")], "builtin": false}));
+}
+
+#[test]
+fn a_project_of_snapshots_alone_is_found_too() {
+    let folder = Folder::new();
+    folder.run("run --tag control --accept").exits(0).says("from the built-in suite on");
+    folder.write("src/snapshots/of_another_tool.snap", "");
+    Ran::of(folder.command("run --tag control --strict").current_dir(folder.path("src"))).exits(0);
+    folder.write("cases/a.yaml", CLEAN).run("run").exits(0).says("built-in cases that did not run");
+}
+
+#[test]
+fn a_folder_that_all_users_share_is_no_project() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = Folder::new();
+    folder.write("cases/a.yaml", CLEAN).write("mine/notes.txt", "");
+    let check = || Ran::of(folder.command("check").current_dir(folder.path("mine"))).exits(0);
+    check().says("in ../cases");
+    std::fs::set_permissions(folder.path(""), std::fs::Permissions::from_mode(0o1777)).unwrap();
+    check().says("in the built-in suite");
+}
+
+#[test]
+fn cases_that_are_passed_over_get_a_warning() {
+    let warns = |folder: &Folder, arguments: &str, words: &str| {
+        folder.run(&format!("check {arguments}")).exits(0).says(words);
+        folder.run(&format!("check {arguments} --strict")).exits(3).says(words);
+    };
+    let folder = Folder::new();
+    warns(folder.write("a.yaml", LEAKY), "", "a.yaml: this case is in no `cases` folder");
+    folder.write("cases/a.yaml", CLEAN).write("empty/a.yaml.txt", LEAKY).run("run --accept --strict").exits(0);
+    warns(&folder, "cases empty", "empty: there is no .yaml");
+    warns(&folder, "--allocator driver,torch", "no test has the allocator `torch`");
+    warns(&folder, "--tag device,pinned", "no test has the tag `pinned`");
+
+    std::os::unix::fs::symlink("editor@host", folder.path("cases/.#a.yaml")).unwrap();
+    folder.run("check --strict").exits(0);
+    std::os::unix::fs::symlink("../gone", folder.path("cases/more")).unwrap();
+    warns(&folder, "", "cases/more: this link cannot be followed");
+    folder.run("list").exits(0).says("cases/more");
+    assert_eq!(folder.run("run --strict --format json").exits(3).json()["warnings"][0]["file"], "cases/more");
+    warns(folder.write("Cases/b.yaml", LEAKY), "", "Cases: this folder is left out");
+}
+
+#[test]
+fn the_built_in_suite_never_stands_in_for_a_broken_link() {
+    let folder = Folder::new();
+    std::os::unix::fs::symlink("gone", folder.path("cases")).unwrap();
+    folder.run("run").exits(2).says("cannot read cases");
+}
+
+#[test]
+fn the_shipped_cases_have_no_warning() {
+    Folder::new().run("check --strict").exits(0).says("0 broken, in the built-in suite");
+}

@@ -95,6 +95,43 @@ fn a_mistake_has_a_place_and_a_cause(#[case] text: &str, #[case] place: &str, #[
         .says(words);
 }
 
+const STREAMS: &str = "create: {name: s, kind: stream, count: 32}";
+
+#[rstest]
+#[case("steps: [expect: {device: 1, only: [torch]}]", "1:36", "`only` names none")]
+#[case("ends: [{only: [torch], steady: true}]\nsteps: [sync]", "1:16", "`only` names none")]
+#[case("allocators: all\nsteps: [reset, expect: {device: 1, only: [torch]}]", "2:43", "`only` names none")]
+#[case("ends: [{only: driver, host: 0}, {only: driver, device: 1}]\nsteps: [sync]", "1:40", "an earlier entry")]
+#[case("known: {allocator: torch}\nsteps: [sync]", "1:20", "never applies")]
+#[case("requires: {driver: '>=590, <580'}\nsteps: [sync]", "1:20", "no version is in the range")]
+#[case("known: {version: '>2.9, <2.10'}\nsteps: [sync]", "1:18", "no version is in the range")]
+#[case("allocators: [driver, torch]\nsteps: [reset]", "1:22", "always skipped")]
+#[case(&format!("allocators: torch-async\nsteps:\n- {STREAMS}\n- create: {{name: t, kind: stream}}"), "4:3", "33 streams")]
+fn what_can_have_no_effect_gets_a_warning(#[case] text: &str, #[case] place: &str, #[case] words: &str) {
+    let folder = Folder::new();
+    folder.write("a.yaml", text).run("check a.yaml").exits(0).says(&format!("warning: a.yaml:{place}")).says(words);
+    let checked = folder.run("check a.yaml --strict --format json").exits(3).json();
+    assert_eq!(checked["warnings"].as_array().unwrap().len(), 1, "{checked}");
+}
+
+#[rstest]
+#[case("allocators: [torch]\nsteps: [expect: {device: 0, only: [cupy, torch]}]")]
+#[case(&format!("allocators: torch\nsteps: [{STREAMS}, destroy: s, {STREAMS}, destroy: s]"))]
+#[case(&format!("allocators: cupy\nsteps: [{STREAMS}, create: {{name: t, kind: stream}}]"))]
+fn what_has_an_effect_gets_none(#[case] text: &str) {
+    Folder::new().write("a.yaml", text).run("check a.yaml --strict").exits(0);
+}
+
+#[test]
+fn a_run_gives_the_warnings_too() {
+    let folder = Folder::new();
+    folder
+        .write("cases/a.yaml", "steps: [expect: {device: 1, only: [torch]}]")
+        .write("known.yaml", "- {case: a, driver: '<0'}");
+    folder.run("run --accept --known known.yaml").exits(0).says("cases/a.yaml:1:36").says("known.yaml:1:21");
+    folder.run("run --strict").exits(3).says("does not allow 1 warning");
+}
+
 #[test]
 fn bombs_are_refused() {
     let nested = |depth| format!("steps: {}[sync]{}", "[repeat: {times: 1, steps: ".repeat(depth), "}]".repeat(depth));
@@ -165,7 +202,8 @@ fn a_name_is_no_command_to_a_ci_runner(#[values("::error::x", " ::error::x", "a#
     folder.write("cases/plain.yaml", CLEAN).run("run --accept --snapshots old").exits(0);
     folder.write(&format!("cases/{name}.yaml"), CLEAN).run("run --accept --snapshots new").exits(0);
     folder.write(&format!("cases/{name}-broken.yaml"), "steps: ['##[error]x']");
-    for command in ["list", "list --format json", "diff old new", "diff old new --format json"] {
+    let lists = ["list", "list --format json", "diff old new", "diff old new --format json"];
+    for command in lists.into_iter().chain(["run", "run --format json", "accept", "check --format json"]) {
         let Ran { out, err, .. } = folder.run(command);
         assert!(out.contains("error"), "{command} does not name the case:\n{out}");
         for line in out.lines().chain(err.lines()) {
@@ -174,4 +212,15 @@ fn a_name_is_no_command_to_a_ci_runner(#[values("::error::x", " ::error::x", "a#
     }
     let list = folder.run("list --format json").json();
     assert!(list["cases"].as_array().unwrap().iter().any(|entry| entry["case"] == name), "{list}");
+}
+
+#[test]
+fn an_exported_program_is_printed_as_it_is_written() {
+    let folder = Folder::new();
+    folder
+        .write("a.yaml", "steps: [alloc: {name: 'a##[b', size: 1}, free: 'a##[b']")
+        .run("export a.yaml -o a.c")
+        .exits(0);
+    assert!(folder.read("a.c").contains("a##[b"));
+    assert_eq!(folder.run("export a.yaml").exits(0).out, folder.read("a.c"));
 }

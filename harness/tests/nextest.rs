@@ -68,3 +68,46 @@ fn asking_for_hardware_never_gives_a_simulation() {
     let folder = Folder::standin().with("NEXTEST_PROFILE", "gpu").with("MEMBACK_SKIP", "device");
     harness(folder.write("cases/a.yaml", CLEAN), "").exits(101).says("every one is skipped");
 }
+
+#[test]
+fn a_run_of_nothing_fails_unless_a_filter_is_for_another_target() {
+    let folder = Folder::new();
+    folder.write("cases/notes.txt", "");
+    harness(&folder, "").exits(101).says("nothing ran");
+    folder.write("cases/far.yaml", format!("requires: {{gpus: 9}}\n{CLEAN}"));
+    harness(&folder, "").exits(101).says("nothing ran");
+    folder.write("cases/good.yaml", CLEAN);
+    harness(&folder, "far").exits(101).says("nothing ran");
+    harness(&folder, "some_unit_test").exits(0);
+    harness(&folder, "").exits(0).says("the cases are from cases");
+}
+
+#[test]
+fn warnings_are_a_test_that_strict_fails() {
+    let folder = Folder::new();
+    folder.write("Cases/a.yaml", CLEAN).write("Cases/b.yaml", CLEAN).write("Cases/c.yaml", CLEAN);
+    folder.run("run --accept").exits(0);
+    assert!(!harness(&folder, "--list").exits(0).out.contains("warnings"));
+    folder.write("Cases/a.yaml", format!("rounds: 2\n{CLEAN}"));
+    folder.write("Cases/b.yaml", format!("requires: {{gpus: 9}}\n{CLEAN}"));
+    std::fs::remove_file(folder.path("Cases/c.yaml")).unwrap();
+    harness(&folder, "--list").exits(0).says("sim::warnings: test");
+    harness(&folder, "").exits(0).says("edited since").says("b::driver").says("driver/c.snap");
+
+    let folder = folder.with("MEMBACK_STRICT", "1");
+    harness(&folder, "--exact sim::warnings").exits(101).says("b::driver").says("driver/c.snap");
+    harness(&folder, "--exact sim::a::driver").exits(101).says("the snapshot is outdated");
+}
+
+#[test]
+fn a_tests_name_is_no_command_to_a_ci_runner() {
+    let folder = Folder::standin();
+    folder.write("cases/::error::x.yaml", CLEAN).write("cases/a##[error]x.yaml", LEAKY);
+    let listed = harness(&folder, "--list --format terse").exits(0).out;
+    let names: Vec<&str> = listed.lines().map(|line| line.trim_end_matches(": test")).collect();
+    let passed = harness(&folder, &format!("--exact {}", names[0])).exits(0).says("1 passed");
+    let failed = harness(&folder, &format!("--exact {}", names[1])).exits(101).says("never-freed");
+    for line in [listed.clone(), passed.out, passed.err, failed.out, failed.err].concat().lines() {
+        assert!(!line.trim_start().starts_with("::") && !line.contains("##["), "{line}");
+    }
+}

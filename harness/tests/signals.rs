@@ -93,7 +93,9 @@ fn a_waiter_for_one_gpu_does_not_hold_up_a_run_that_can_use_another() {
     eventually("the first GPU is taken", || folder.read("calls").contains("Retain 0"));
     let waiter = folder.spawn("run --device cuda:0 --no-snapshots");
     let is_taken = |name: &String| std::fs::File::open(folder.path("locks").join(name)).unwrap().try_lock().is_err();
-    eventually("a waiter is next in line", || folder.files("locks").iter().filter(|name| name.ends_with("queue")).any(is_taken));
+    eventually("a waiter is next in line", || {
+        folder.files("locks").iter().filter(|name| name.ends_with("queue")).any(is_taken)
+    });
     let ran = Ran::of(folder.command("run --no-snapshots").env("MEMBACK_LOCK_WAIT", "50ms"));
     for mut run in [waiter, holder] {
         run.kill().and_then(|()| run.wait()).unwrap();

@@ -49,7 +49,9 @@ fn an_edit_that_changes_no_reading_still_renews_the_digest() {
     let folder = Folder::new();
     folder.write("cases/a.yaml", CLEAN).run("run --accept").exits(0);
     let old = folder.read(OWN);
-    folder.write("cases/a.yaml", format!("rounds: 2\n{CLEAN}")).run("run --accept").exits(0).says("1 compared, 0 new");
+    folder.write("cases/a.yaml", format!("rounds: 2\n{CLEAN}")).run("run").exits(0).says("edited since");
+    folder.run("run --strict").exits(3).says("edited since its snapshot was stored: a::driver");
+    folder.run("run --accept --strict").exits(0).says("1 compared, 0 new");
     assert_ne!(folder.read(OWN), old);
 }
 
@@ -63,7 +65,7 @@ fn another_drivers_snapshot_must_match(#[case] drivers: &[&str], #[case] chosen:
     std::fs::remove_file(folder.path(OWN)).unwrap();
     let store = |text: &str| drivers.iter().for_each(|driver| _ = folder.write(&OWN.replace("580-sim", driver), text));
     store(&text);
-    folder.run("run --strict").exits(0);
+    folder.run("run --strict").exits(0).says("another driver or library version");
     store(&text.replace("| 64 MiB", "| 66 MiB"));
     folder.run("run").exits(1).says(&format!("differ from snapshots/sim/{chosen}/driver/a.snap"));
     folder.run("accept").exits(0);
@@ -81,6 +83,82 @@ fn what_went_wrong_is_never_accepted() {
     std::fs::rename(folder.path(&format!("{OWN}.failed")), folder.path(&format!("{OWN}.new"))).unwrap();
     folder.run("accept").exits(2).says("never accepted");
     assert!(!folder.path(OWN).exists());
+}
+
+#[test]
+fn a_test_that_has_a_snapshot_and_is_skipped_unasked_gets_a_warning() {
+    let folder = Folder::new();
+    let case =
+        |free| format!("tags: big\nsteps: [repeat: {{times: 100, steps: [alloc: {{name: a, size: 1 GiB}}{free}]}}]");
+    folder.write("cases/a.yaml", CLEAN).write("cases/b.yaml", case(", free: a")).run("run --accept").exits(0);
+    folder.write("cases/b.yaml", case("")).run("run").exits(0).says("has a snapshot of 1 test that it now skips");
+    assert_eq!(folder.run("run --strict --format json").exits(3).json()["warnings"][1]["names"][0], "b::driver");
+    folder.run("run --strict --skip big").exits(0);
+
+    std::fs::remove_file(folder.path(&OWN.replace("a.snap", "b.snap"))).unwrap();
+    folder.run("run --strict").exits(3).says("cases/b.yaml: this case is skipped, and would leak");
+}
+
+#[rstest]
+#[case::written_for_that_driver("{driver: '<580'}", "570.1", 0)]
+#[case::ran_on_this_driver("{driver: '<580'}", "580-sim", 3)]
+#[case::ran_before_the_upgrade("{gpus: 9}", "570.1", 3)]
+fn a_skip_is_held_against_other_drivers_too(#[case] requires: &str, #[case] driver: &str, #[case] code: i32) {
+    let folder = Folder::new();
+    folder.write("cases/a.yaml", CLEAN).run("run --accept").exits(0);
+    folder.write(&format!("snapshots/sim/{driver}/driver/b.snap"), folder.read(OWN));
+    folder.write("cases/b.yaml", format!("requires: {requires}\n{CLEAN}")).run("run --strict").exits(code);
+}
+
+#[test]
+fn a_snapshot_that_no_test_has_gets_a_warning() {
+    let folder = Folder::new();
+    folder.write("cases/a.yaml", CLEAN).write("cases/x/b.yaml", CLEAN).write("cases/y/c.yaml", CLEAN);
+    folder.write("cases/y/d.yaml", CLEAN).run("run --accept").exits(0);
+    std::fs::remove_file(folder.path("cases/y/d.yaml")).unwrap();
+    folder.run("run").exits(0).says("no test for 1 snapshot of this GPU: snapshots/sim/580-sim/driver/y/d.snap");
+    for (paths, code) in [("", 3), ("cases", 3), ("cases/y", 3), ("cases/x", 0), ("cases/y/c.yaml", 0)] {
+        folder.run(&format!("run --strict {paths}")).exits(code);
+    }
+    folder.write("snapshots/sim/580-sim/torch-2.11/a.snap", folder.read(OWN));
+    folder.run("run --strict cases/a.yaml").exits(3).says("torch-2.11/a.snap");
+    folder.run("run --strict cases/a.yaml --allocator driver").exits(0);
+}
+
+#[test]
+fn every_committed_snapshot_has_a_test() {
+    for gpu in std::fs::read_dir(repository("snapshots")).unwrap() {
+        // The simulated GPU takes this GPU's snapshots for its own. The one test is skipped, so it writes none.
+        let folder = Folder::new();
+        std::fs::create_dir(folder.path("snapshots")).unwrap();
+        std::os::unix::fs::symlink(gpu.unwrap().path(), folder.path("snapshots/sim")).unwrap();
+        folder.write("cases/only.yaml", "tags: only\nrequires: {gpus: 9}\nsteps: [sync]");
+        let run = folder.run("run --builtin --tag only --format json").json();
+        assert_eq!((verdict(&run["results"][0]), &run["warnings"]), ("skip".into(), &serde_json::json!([])));
+    }
+}
+
+#[rstest]
+#[case("cases/deep/a.yaml")]
+#[case("cases/deep")]
+#[case("snapshots/sim/580-sim/driver/deep/a.snap")]
+#[case("cases/deep/a.yaml --snapshots snapshots")]
+fn accept_takes_a_case_for_its_snapshots(#[case] path: &str) {
+    let folder = Folder::new();
+    folder.write("cases/a.yaml", CLEAN).write("cases/deep/a.yaml", CLEAN).run("run").exits(0);
+    folder.run(&format!("accept {path}")).exits(0).says("1 snapshot accepted");
+    assert_eq!(folder.files("snapshots/sim/580-sim/driver"), ["a.snap.new", "deep/a.snap"]);
+    folder.run(&format!("accept {path}")).exits(0).says("nothing is pending");
+}
+
+#[test]
+fn accept_says_what_it_leaves() {
+    let folder = Folder::new();
+    folder.write("cases/a.yaml", LEAKY).write("notes.txt", "").run("run").exits(1);
+    folder.run("accept cases/a.yaml").exits(0).says("a.snap.failed: a failure is never accepted");
+    assert_eq!(folder.run("accept --format json").json()["failed"][0], format!("{OWN}.failed"));
+    folder.run(&format!("accept {OWN}.failed")).exits(2);
+    folder.run("accept notes.txt").exits(2).says("notes.txt is no snapshot");
 }
 
 #[test]

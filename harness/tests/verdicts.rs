@@ -7,7 +7,7 @@ use rstest::rstest;
 fn a_leak_reads_like_a_compilers_error() {
     let ran = Folder::new().write("cases/a.yaml", CLEAN).run("run --fault no-free").exits(1);
     insta::assert_snapshot!(ran.out, @r#"
-    running 1 test on the SIMULATED GPU, with the planted fault `no-free`
+    running 1 test from cases on the SIMULATED GPU, with the planted fault `no-free`
     leak  a::driver  (not-released)
 
     ---- a::driver ----
@@ -75,6 +75,49 @@ fn keys_change_what_a_run_comes_to(
     #[case] expected: &str,
 ) {
     assert_eq!(verdict(&Folder::new().result(&format!("{keys}\n{steps}"), options)), expected);
+}
+
+const LOSE: &str = "alloc: {name: a, size: 64 MiB}";
+
+#[rstest]
+#[case::another_meter("", "expect: {host: 5 GiB}", "leak")]
+#[case::more_on_another_meter("", "alloc: {name: p, size: 2 MiB, kind: pinned}, expect: {host: 0}, free: p", "leak")]
+#[case::too_little("", "expect: {device: 128 MiB}", "leak")]
+#[case::far_too_much("", "alloc: {name: b, size: 1 GiB}, expect: {device: 0}, free: b", "leak")]
+#[case::far_too_much_since(
+    "",
+    "mark: m, alloc: {name: b, size: 1 GiB}, expect: {device: 0, since: m}, free: b",
+    "leak"
+)]
+#[case::every_round("rounds: 5", "sync", "leak")]
+#[case::the_leak_itself("", "expect: {device: 0}", "known")]
+#[case::the_leak_in_a_loop("", "repeat: {times: 3, steps: [expect: {device: at most 2 MiB}]}", "known")]
+fn a_known_leak_excuses_nothing_else(#[case] keys: &str, #[case] steps: &str, #[case] expected: &str) {
+    let case = format!("{keys}\nknown: [{{cause: never-freed, at_most: 64 MiB}}]\nsteps: [{LOSE}, {steps}]");
+    assert_eq!(Folder::new().result(&case, "")["verdict"], expected);
+}
+
+#[test]
+fn what_a_known_entry_excuses_is_named() {
+    let folder = Folder::new();
+    let case = |at_most| {
+        format!("known: {{at_most: {at_most}}}\nrounds: 5\nsteps: [mark: m, {LOSE}, expect: {{device: 0, since: m}}]")
+    };
+    let known = folder.write("cases/a.yaml", case("320 MiB")).run("run").exits(0);
+    known.says("line 3: `known` excuses this: `device` is not as expected").says("after round 1 of 5");
+    folder.write("cases/a.yaml", case("319 MiB")).run("run").exits(1).says("this comes to 320 MiB in 5 rounds");
+}
+
+#[test]
+fn a_planted_fault_that_has_no_effect_is_named() {
+    let folder = Folder::new();
+    let idle = folder.result(CLEAN, "--fault no-free:pinned");
+    assert_eq!(idle["notes"], serde_json::json!(["the planted fault `no-free:pinned` had no effect"]));
+    folder.run("run case.yaml --fault no-trim").exits(0).says("`no-trim` had no effect in any test");
+    folder.run("fuzz --runs 2 --kind device --fault no-free:pinned").exits(0).says("no effect in any sequence");
+    for fault in ["no-free", "crash"] {
+        assert!(!folder.run(&format!("run case.yaml --fault {fault}")).exits(1).out.contains("no effect"));
+    }
 }
 
 const MANAGED: &str = "alloc: {name: m, size: 128 MiB, kind: managed}, touch: m, free: m";

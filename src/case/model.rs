@@ -1,7 +1,7 @@
 //! A parsed case, apart from its steps.
 
 use super::{Expect, Name, Needs, Step, walk};
-use crate::model::Cause;
+use crate::model::{Cause, Mistake};
 use crate::units::Size;
 use crate::version::Range;
 use std::collections::{BTreeMap, BTreeSet};
@@ -92,6 +92,8 @@ pub struct Case {
     pub timeout: Option<Duration>,
     /// Worked out from the steps by the parser.
     pub needs: Needs,
+    /// What the parser found valid, and unlikely to be meant.
+    pub warnings: Vec<Mistake>,
 }
 
 impl Case {

@@ -4,8 +4,9 @@ use super::fields::Fields;
 use super::parse_step::{StepParser, expectation};
 use super::yaml::{self, Node, Value};
 use super::{Case, ENV_NAMES, Ends, Expect, Known, Needs, Requires, Wrong, check, grammar};
-use crate::model::Parsed;
+use crate::model::{Mistake, Parsed};
 use crate::text::{is_active, quoted, suggest};
+use crate::version::Range;
 use std::collections::BTreeMap;
 
 /// Parses a case and checks that its steps make sense together.
@@ -20,6 +21,7 @@ pub fn parse(text: &str) -> Parsed<Case> {
     let filled = |key| fields.get(key).filter(|node| !node.items().is_empty());
     let prose = |key| filled(key).map(Node::string).transpose();
     let mut parser = StepParser::default();
+    let mut warnings = Vec::new();
     let mut case = Case {
         about: prose("about")?,
         source: prose("source")?,
@@ -30,11 +32,12 @@ pub fn parse(text: &str) -> Parsed<Case> {
         rounds: fields.optional("rounds", Node::count)?,
         ends: fields.many("ends", ends)?,
         should: fields.optional("should", should)?,
-        known: fields.many("known", |node| known(node, false))?,
-        requires: fields.optional("requires", requires)?.unwrap_or_default(),
+        known: fields.many("known", |node| known(node, false, &mut warnings))?,
+        requires: fields.optional("requires", |node| requires(node, &mut warnings))?.unwrap_or_default(),
         env: fields.optional("env", env)?.unwrap_or_default(),
         timeout: fields.optional("timeout", Node::duration)?,
         needs: Needs::default(),
+        warnings,
     };
     if case.allocators.is_empty()
         && let Some(node) = fields.get("allocators")
@@ -51,13 +54,13 @@ pub fn parse(text: &str) -> Parsed<Case> {
 }
 
 /// Parses a `--known` file: a list of entries, each with its `case`, on its own or under `known:`.
-pub fn parse_known(text: &str) -> Parsed<Vec<Known>> {
+pub fn parse_known(text: &str, warnings: &mut Vec<Mistake>) -> Parsed<Vec<Known>> {
     let root = yaml::read(text)?;
     let list = match &root.value {
         Value::Map(entries) if entries.len() == 1 && entries[0].0.text == "known" => &entries[0].1,
         _ => &root,
     };
-    list.items().iter().map(|node| known(node, true)).collect()
+    list.items().iter().map(|node| known(node, true, warnings)).collect()
 }
 
 /// The single values under one top-level key of any YAML text, such as a snapshot's header.
@@ -100,7 +103,16 @@ fn should(node: &Node) -> Parsed<Wrong> {
     })
 }
 
-fn known(node: &Node, in_file: bool) -> Parsed<Known> {
+fn range(node: &Node, warnings: &mut Vec<Mistake>) -> Parsed<Range> {
+    let range: Range = node.parsed()?;
+    if range.is_empty() {
+        let message = format!("no version is in the range {}", quoted(&range.to_string()));
+        warnings.push(node.at.mistake(message).help("a version must meet every bound, and `>580` starts at 581"));
+    }
+    Ok(range)
+}
+
+fn known(node: &Node, in_file: bool, warnings: &mut Vec<Mistake>) -> Parsed<Known> {
     let fields = Fields::new(node, "known", grammar::KNOWN, None)?;
     let fails = fields.optional("verdict", |node| node.one_of(&["leak", "fail"]))? == Some("fail");
     fields.only_if("case", in_file, "a `--known` file")?;
@@ -109,21 +121,21 @@ fn known(node: &Node, in_file: bool) -> Parsed<Known> {
     Ok(Known {
         case: if in_file { Some(fields.required("case", Node::string)?) } else { None },
         gpu: fields.optional("gpu", Node::string)?,
-        driver: fields.optional("driver", Node::parsed)?,
+        driver: fields.optional("driver", |node| range(node, warnings))?,
         allocator: fields.optional("allocator", Node::label)?,
-        version: fields.optional("version", Node::parsed)?,
+        version: fields.optional("version", |node| range(node, warnings))?,
         wrong: if fails { Wrong::Fail } else { Wrong::Leak(fields.optional("cause", Node::word)?) },
         at_most: fields.optional("at_most", Node::size)?,
         reason: fields.optional("reason", Node::string)?.unwrap_or_else(|| "no reason given".into()),
     })
 }
 
-fn requires(node: &Node) -> Parsed<Requires> {
+fn requires(node: &Node, warnings: &mut Vec<Mistake>) -> Parsed<Requires> {
     let fields = Fields::new(node, "requires", grammar::REQUIRES, None)?;
     Ok(Requires {
         free: fields.optional("free", Node::size)?,
         gpus: fields.optional("gpus", Node::count)?.map(|count| count as usize),
-        driver: fields.optional("driver", Node::parsed)?,
+        driver: fields.optional("driver", |node| range(node, warnings))?,
     })
 }
 

@@ -1,54 +1,135 @@
 //! `memback accept`.
 
-use super::common::{Done, Format, say, tell};
-use crate::model::Exit;
+use super::common::{Done, Format, note, say, tell};
+use crate::case::{Project, discover};
+use crate::model::{Error, Exit};
 use crate::report::{self, json};
 use crate::run::SnapshotArgs;
-use crate::snapshot::Store;
+use crate::snapshot::{Stage, Store, files_under};
 use crate::text::{counted, inert};
 use std::path::{Path, PathBuf};
 
 /// Store pending snapshots (.snap.new)
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  memback accept\n  memback accept snapshots/nvidia-h200")]
+#[command(after_help = "\
+Examples:
+  memback accept
+  memback accept cases/my-report.yaml
+  memback accept snapshots/nvidia-h200")]
 pub struct Args {
-    /// Only these pending files, or those in these folders
+    /// Only these snapshots, or those of these cases. A folder stands for all that it has
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Where snapshots are kept [env: MEMBACK_SNAPSHOTS] [default: ./snapshots]
-    #[arg(long, value_name = "DIR", conflicts_with = "paths")]
+    /// Where snapshots are kept [env: MEMBACK_SNAPSHOTS] [default: the project's `snapshots`]
+    #[arg(long, value_name = "DIR")]
     snapshots: Option<PathBuf>,
     /// How to print the results
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
 }
 
+type Files = Vec<(PathBuf, Stage)>;
+
 impl Args {
-    pub fn run(mut self) -> Done {
+    pub fn run(self) -> Done {
+        let project = Project::find();
+        let store = Store { root: SnapshotArgs::folder(self.snapshots.clone(), &project), accept: false };
+        let mut results = Results::default();
         if self.paths.is_empty() {
-            let named = self.snapshots.is_some();
-            self.paths.extend(
-                Some(SnapshotArgs::folder(self.snapshots, Path::new(""))).filter(|folder| named || folder.exists()),
-            );
+            results.accept(self.all_in(&store), &store.root);
         }
-        let (mut accepted, mut errors) = (Vec::new(), Vec::new());
         for path in &self.paths {
-            for result in Store::accept_pending(path).unwrap_or_else(|error| vec![Err(error)]) {
-                match result.inspect_err(|error| tell(&report::error(error))) {
-                    Ok(path) => accepted.push(path.to_string_lossy().into_owned()),
-                    Err(error) => errors.push(error.to_string()),
-                }
-            }
+            results.accept(self.meant_by(path, &project, &store), path);
         }
         say(&match self.format {
-            Format::Text => {
-                let lines: String = accepted.iter().map(|path| format!("accepted {}\n", inert(path))).collect();
-                format!("{lines}{} accepted\n", counted(accepted.len(), "snapshot"))
-            }
-            Format::Json => {
-                json::printed(&serde_json::json!({"format": json::FORMAT, "accepted": accepted, "errors": errors}))
-            }
+            Format::Text => results.text(),
+            Format::Json => results.json(),
         });
-        Ok(if errors.is_empty() { Exit::Fine } else { Exit::BadInput })
+        Ok(if results.errors.is_empty() { Exit::Fine } else { Exit::BadInput })
+    }
+
+    /// The default folder need not exist yet.
+    fn all_in(&self, store: &Store) -> Result<Files, Error> {
+        if self.snapshots.is_some() || store.root.exists() { files_under(&store.root) } else { Ok(Vec::new()) }
+    }
+
+    /// The snapshot files that a path stands for.
+    fn meant_by(&self, path: &Path, project: &Project, store: &Store) -> Result<Files, Error> {
+        if Stage::of(path) == Some(Stage::Accepted) {
+            let beside = [Stage::Pending, Stage::Failed].map(|stage| (with_stage(path, stage), stage));
+            let beside: Files = beside.into_iter().filter(|(file, _)| file.exists()).collect();
+            if !beside.is_empty() {
+                return Ok(beside);
+            }
+        }
+        let snapshots = files_under(path)?;
+        if !snapshots.is_empty() {
+            return Ok(snapshots);
+        }
+        let cases = discover(&[path.into()], project, false)?.sources;
+        let is_meant = |name: String| cases.iter().any(|case| case.name == name);
+        let mut files = self.all_in(store)?;
+        files.retain(|(file, _)| store.case_of(file).is_some_and(is_meant));
+        if files.is_empty() && path.is_file() {
+            let (path, folder) = (path.display(), store.root.display());
+            return Err(Error::Input(format!("{path} is no snapshot, and no case that has one in {folder}")));
+        }
+        Ok(files)
+    }
+}
+
+/// `a.snap.new`, for `a.snap`.
+fn with_stage(accepted: &Path, stage: Stage) -> PathBuf {
+    accepted.with_extension(stage.suffix().trim_start_matches('.'))
+}
+
+#[derive(Default)]
+struct Results {
+    accepted: Vec<String>,
+    /// The results of leaks and failures, which were passed over.
+    failed: Vec<String>,
+    errors: Vec<String>,
+}
+
+impl Results {
+    /// Accepts what is pending among the `files` that the path `given` stands for.
+    fn accept(&mut self, files: Result<Files, Error>, given: &Path) {
+        let files = match files {
+            Ok(files) => files,
+            Err(error) => return self.refuse(&error),
+        };
+        if files.iter().all(|(_, stage)| *stage == Stage::Accepted) {
+            note(&format!("nothing is pending for {}", given.display()));
+        }
+        for (file, stage) in files {
+            match stage {
+                Stage::Accepted => {}
+                // Naming the file itself is an error, which `promote` words.
+                Stage::Failed if file != given => self.failed.push(file.to_string_lossy().into_owned()),
+                Stage::Pending | Stage::Failed => match Store::promote(&file) {
+                    Ok(path) => self.accepted.push(path.to_string_lossy().into_owned()),
+                    Err(error) => self.refuse(&error),
+                },
+            }
+        }
+    }
+
+    fn refuse(&mut self, error: &Error) {
+        tell(&report::error(error));
+        self.errors.push(error.to_string());
+    }
+
+    fn text(&self) -> String {
+        let accepted = self.accepted.iter().map(|path| format!("accepted {}\n", inert(path)));
+        let failed = self.failed.iter().map(|path| format!("left {}: a failure is never accepted\n", inert(path)));
+        let lines: String = accepted.chain(failed).collect();
+        format!("{lines}{} accepted\n", counted(self.accepted.len(), "snapshot"))
+    }
+
+    fn json(&self) -> String {
+        let Results { accepted, failed, errors } = self;
+        json::printed(
+            &serde_json::json!({"format": json::FORMAT, "accepted": accepted, "failed": failed, "errors": errors}),
+        )
     }
 }

@@ -1,9 +1,12 @@
 //! `memback check`.
 
 use super::common::{CaseArgs, Done, Format, Workers, say};
+use crate::case::Project;
 use crate::model::{Error, Exit};
-use crate::report::json;
-use crate::text::counted;
+use crate::report::{json, text};
+use crate::run::Review;
+use crate::text::{counted, inert};
+use clap::builder::FalseyValueParser;
 
 /// Check case files, with no GPU
 #[derive(clap::Args)]
@@ -14,24 +17,41 @@ pub struct Args {
     /// How to print the results
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
+    /// Exit 3 on any warning
+    #[arg(long, env = "MEMBACK_STRICT", value_parser = FalseyValueParser::new())]
+    strict: bool,
     #[command(flatten)]
     workers: Workers,
 }
 
 impl Args {
     pub fn run(self, skip: Vec<String>) -> Done {
-        let (suite, _) = self.cases.load(&self.workers.settings(skip)?)?;
+        let settings = self.workers.settings(skip)?;
+        let (suite, selection) = self.cases.load(&Project::find(), &settings)?;
+        let tests = selection.tests(&suite.cases, &settings);
+        let warnings = Review { suite: &suite, selection: &selection, settings: &settings, tests: &tests }.of_input();
         let (valid, broken) = (suite.cases.len(), suite.broken.len());
         say(&match self.format {
-            Format::Text => format!("{} valid, {broken} broken\n", counted(valid, "case")),
-            Format::Json => json::printed(
-                &serde_json::json!({"format": json::FORMAT, "valid": valid, "errors": json::errors(&suite.broken)}),
-            ),
+            Format::Text => {
+                let summary = format!("{} valid, {broken} broken, in {}", counted(valid, "case"), suite.origin);
+                format!("{}{}\n", text::warnings(&warnings), inert(&summary))
+            }
+            Format::Json => json::printed(&serde_json::json!({
+                "format": json::FORMAT,
+                "suite": json::suite(&suite.origin),
+                "valid": valid,
+                "errors": json::errors(&suite.broken),
+                "warnings": json::warnings(&warnings),
+            })),
         });
-        match (valid, broken) {
-            (0, 0) => Err(Error::NoAnswer("there is no .yaml or .yml file to check".into())),
-            (_, 0) => Ok(Exit::Fine),
-            _ => Ok(Exit::BadInput),
+        if broken > 0 {
+            Ok(Exit::BadInput)
+        } else if valid == 0 {
+            Err(Error::NoAnswer("there is no .yaml or .yml file to check".into()))
+        } else if self.strict && !warnings.is_empty() {
+            Err(Error::NoAnswer(format!("`--strict` does not allow {}", counted(warnings.len(), "warning"))))
+        } else {
+            Ok(Exit::Fine)
         }
     }
 }

@@ -1,11 +1,12 @@
 //! What the commands share: output, progress, and finding cases.
 
 use crate::allocator::DRIVER;
-use crate::case::discover;
+use crate::case::{Project, discover};
 use crate::model::{Error, Exit, Kind};
 use crate::report;
 use crate::run::{Loaded, Selection, Settings, SettingsArgs, Suite};
 use crate::snapshot::Stage;
+use crate::text::without_commands;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -19,8 +20,13 @@ pub enum Format {
     Json,
 }
 
-/// Prints results. If the reader has gone, ends quietly, with the status that a shell gives for that.
+/// Prints results, in a form that no CI runner takes for a command.
 pub fn say(text: &str) {
+    say_verbatim(&without_commands(text));
+}
+
+/// If the reader has gone, ends quietly, with the status that a shell gives for that.
+fn say_verbatim(text: &str) {
     let mut out = anstream::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Ok(()) => {}
@@ -32,9 +38,9 @@ pub fn say(text: &str) {
     }
 }
 
-/// Prints progress and errors.
+/// Prints progress and errors, in a form that no CI runner takes for a command.
 pub fn tell(text: &str) {
-    let _ = anstream::stderr().write_all(text.as_bytes());
+    let _ = anstream::stderr().write_all(without_commands(text).as_bytes());
 }
 
 pub fn note(text: &str) {
@@ -60,10 +66,19 @@ pub struct Output {
 
 impl Output {
     pub fn deliver(&self, text: &str) -> Result<(), Error> {
+        self.write_or(say, text)
+    }
+
+    /// For source code, which the escapes of `say` would change.
+    pub fn deliver_program(&self, text: &str) -> Result<(), Error> {
+        self.write_or(say_verbatim, text)
+    }
+
+    fn write_or(&self, print: fn(&str), text: &str) -> Result<(), Error> {
         match &self.output {
             Some(path) if path != Path::new("-") => crate::files::replace(path, text),
             _ => {
-                say(text);
+                print(text);
                 Ok(())
             }
         }
@@ -89,7 +104,7 @@ impl Output {
 
 #[derive(clap::Args)]
 pub struct CaseArgs {
-    /// Case files or folders [default: ./cases, or the built-in suite if there is none]
+    /// Case files or folders [default: the `cases` folder here or above, or the built-in suite if there is none]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Add the built-in suite to your own cases
@@ -99,10 +114,8 @@ pub struct CaseArgs {
     selection: Selection,
 }
 
-const CASES: &str = "cases";
-
 pub fn require_tags(suite: &Suite, tags: &[String]) -> Result<(), Error> {
-    suite.require_tags(tags, || discover(&[], CASES.as_ref(), false).unwrap_or_default())
+    suite.require_tags(tags, || discover(&[], &Project::find(), false).unwrap_or_default().sources)
 }
 
 /// The settings for a command that runs nothing, but has to know the allocators' names.
@@ -121,9 +134,9 @@ impl Workers {
 
 impl CaseArgs {
     /// Loads the cases, and prints the errors of those that are broken.
-    pub fn load(self, settings: &Settings) -> Result<(Suite, Selection), Error> {
+    pub fn load(self, project: &Project, settings: &Settings) -> Result<(Suite, Selection), Error> {
         let selection = self.selection.checked(settings)?;
-        let suite = Suite::load(&discover(&self.paths, CASES.as_ref(), self.builtin)?, settings);
+        let suite = Suite::load(discover(&self.paths, project, self.builtin)?, settings);
         suite.broken.iter().for_each(|broken| tell(&(report::error(&Error::Located(broken.clone().into())) + "\n")));
         require_tags(&suite, &[&settings.policy.skip[..], &selection.tags].concat())?;
         Ok((suite, selection))
@@ -133,7 +146,7 @@ impl CaseArgs {
 /// One case, by its file or by its name, and the allocator to use for it.
 #[derive(clap::Args)]
 pub struct OneCase {
-    /// A case file, or the name of a case in ./cases or in the built-in suite
+    /// A case file, or the name of a case in the project or in the built-in suite
     pub case: PathBuf,
     /// [default: the case's first]
     #[arg(long, value_name = "NAME")]
@@ -142,17 +155,19 @@ pub struct OneCase {
 
 impl OneCase {
     pub fn load(&self, settings: &Settings) -> Result<(Arc<Loaded>, String), Error> {
+        let project = Project::find();
         let named = || {
-            discover(&[], CASES.as_ref(), true).ok()?.into_iter().find(|source| self.case == Path::new(&source.name))
+            let sources = discover(&[], &project, true).ok()?.sources;
+            sources.into_iter().find(|source| self.case == Path::new(&source.name))
         };
         let source = match (!self.case.is_file()).then(named).flatten() {
             Some(source) => Some(source),
             None if self.case.is_dir() => None,
-            None => discover(std::slice::from_ref(&self.case), CASES.as_ref(), false)?.pop(),
+            None => discover(std::slice::from_ref(&self.case), &project, false)?.sources.pop(),
         };
         let source = source.ok_or_else(|| Error::Input(format!("{} is not one case", self.case.display())))?;
         let loaded = Loaded::read(&source, settings).map_err(Error::Located)?;
-        require_tags(&Suite { cases: vec![loaded.clone()], broken: Vec::new() }, &settings.policy.skip)?;
+        require_tags(&Suite { cases: vec![loaded.clone()], ..Suite::default() }, &settings.policy.skip)?;
         let first = loaded.case.allocators.iter().map(|name| name.text.clone()).next();
         Ok((loaded, one_allocator(self.allocator.clone().or(first), settings)?))
     }

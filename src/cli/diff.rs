@@ -1,10 +1,11 @@
 //! `memback diff`.
 
 use super::common::{Done, say};
+use crate::case::Project;
 use crate::model::Exit;
 use crate::report;
+use crate::run::SnapshotArgs;
 use crate::snapshot::{Diff, Side, Store};
-use crate::text::without_commands;
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -29,8 +30,9 @@ pub struct Args {
     #[arg(required_unless_present = "pending")]
     new: Option<PathBuf>,
     /// Instead, compare each pending result in this snapshots folder with the snapshot that it had to match
-    #[arg(long, value_name = "DIR", num_args = 0..=1, default_missing_value = "snapshots", conflicts_with_all = ["old", "html"])]
-    pending: Option<PathBuf>,
+    /// [default: MEMBACK_SNAPSHOTS, or the project's `snapshots`]
+    #[arg(long, value_name = "DIR", num_args = 0..=1, conflicts_with_all = ["old", "html"])]
+    pending: Option<Option<PathBuf>>,
     /// How to print the differences
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
@@ -46,7 +48,10 @@ impl Args {
     pub fn run(self) -> Done {
         let mut pairs = match (self.old.zip(self.new), self.pending) {
             (Some((old, new)), _) => vec![Side::read_pair(&old, &new)?],
-            (None, root) => Side::read_pending(&Store { root: root.unwrap_or_default(), accept: false })?,
+            (None, given) => {
+                let root = SnapshotArgs::folder(given.flatten(), &Project::find());
+                Side::read_pending(&Store { root, accept: false })?
+            }
         };
         if pairs.is_empty() {
             pairs.push(Default::default());
@@ -60,7 +65,7 @@ impl Args {
                 Format::Json => report::diff::json(&diff),
                 Format::Markdown => gap.to_owned() + &report::diff::markdown(&diff),
             };
-            say(&without_commands(&output));
+            say(&output);
             if let Some(path) = &self.html {
                 crate::files::replace(path, &report::html::diff(&diff))?;
             }

@@ -33,6 +33,7 @@ impl Args {
             let language = if in_c { "CUDA C" } else { "Python" };
             return Err(Error::Input(format!("a program for {allocator} is in {language}: change -o or --allocator")));
         }
-        self.output.deliver(&crate::tools::export::export(&loaded.name, &loaded.case, &allocator)?).map(|()| Exit::Fine)
+        let program = crate::tools::export::export(&loaded.name, &loaded.case, &allocator)?;
+        self.output.deliver_program(&program).map(|()| Exit::Fine)
     }
 }

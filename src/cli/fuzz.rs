@@ -7,7 +7,7 @@ use crate::case::Case;
 use crate::model::{Error, Exit, Kind, Verdict};
 use crate::report::text;
 use crate::run::{Loaded, Outcome, Probe, Runner, Settings, SettingsArgs, Test};
-use crate::text::counted;
+use crate::text::{counted, quoted};
 use crate::tools::search::Generator;
 use crate::units::{GIB, Size};
 
@@ -52,9 +52,11 @@ impl Args {
         // Time goes to more sequences, not to more rounds of each.
         runner.thorough = false;
         let (bar, mut unanswered) = (progress(Some(self.runs)), Vec::new());
+        let mut idle_faults = settings.policy.faults.clone();
         for (number, case) in (1..=self.runs).zip(Generator::new(self.seed, kinds, largest, &allocator)) {
             let loaded = Loaded::generated(&format!("sequence-{number}"), &case, &settings).map_err(Error::Located)?;
             let outcome = runner.run(&Test::asked_for(loaded, &allocator, &settings, &probe)?);
+            idle_faults.retain(|fault| outcome.was_spared(fault));
             match outcome.judgement.observed {
                 Verdict::Leak | Verdict::Fail => {
                     drop((bar, runner));
@@ -72,6 +74,9 @@ impl Args {
             unanswered.len(),
             probe.machine
         ));
+        for fault in idle_faults {
+            note(&format!("the planted fault {} had no effect in any sequence", quoted(&fault.text)));
+        }
         unanswered.first().inspect(|reason| note(&format!("the first with no answer: {reason}")));
         Ok(if unanswered.is_empty() { Exit::Fine } else { Exit::NoAnswer })
     }

@@ -2,6 +2,7 @@
 
 use super::common::{Done, note, say};
 use crate::allocator::DRIVER;
+use crate::case::Project;
 use crate::case::schema::schema;
 use crate::files;
 use crate::model::{Error, Exit, Kind};
@@ -63,10 +64,9 @@ impl Args {
         // A crate that cannot take the harness is found out before anything is written.
         let manifest = self.harness.then(|| self.manifest()).transpose()?;
         write(SCHEMA, &schema())?;
-        write(
-            "cases/example.yaml",
-            &super::new::template(Path::new("cases/example.yaml"), Kind::Device, DRIVER, None),
-        )?;
+        let project = Project::at(PathBuf::new());
+        let example = project.cases_folder().join("example.yaml");
+        write(&example.to_string_lossy(), &super::new::template(&project.root, &example, Kind::Device, DRIVER, None))?;
         write("snapshots/.gitignore", "*.snap.new\n*.snap.failed\n")?;
         if let Some(manifest) = manifest {
             write(&format!("tests/{TEST}.rs"), MAIN)?;

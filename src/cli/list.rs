@@ -1,10 +1,11 @@
 //! `memback list`.
 
-use super::common::{CaseArgs, Done, Format, Workers, say};
+use super::common::{CaseArgs, Done, Format, Workers, note, say, tell};
+use crate::case::Project;
 use crate::model::Exit;
-use crate::report::json;
+use crate::report::{json, text};
 use crate::run::Test;
-use crate::text::{columns, inert, without_commands};
+use crate::text::{columns, inert};
 use serde_json::json;
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, skip: Vec<String>) -> Done {
         let settings = self.workers.settings(skip)?;
-        let (suite, selection) = self.cases.load(&settings)?;
+        let (suite, selection) = self.cases.load(&Project::find(), &settings)?;
         let mut tests = selection.tests(&suite.cases, &settings);
         tests.retain(|test| test.skipped_tag(&settings).is_none());
         let cases: Vec<&[Test]> = tests.chunk_by(|a, b| Arc::ptr_eq(&a.loaded, &b.loaded)).collect();
@@ -35,10 +36,20 @@ impl Args {
             }
             Format::Json => {
                 let entries: Vec<_> = cases.into_iter().map(entry).collect();
-                json::printed(&json!({"format": json::FORMAT, "cases": entries, "errors": json::errors(&suite.broken)}))
+                json::printed(&json!({
+                    "format": json::FORMAT,
+                    "suite": json::suite(&suite.origin),
+                    "cases": entries,
+                    "errors": json::errors(&suite.broken),
+                    "warnings": json::warnings(&suite.warnings),
+                }))
             }
         };
-        say(&without_commands(&output));
+        say(&output);
+        if self.format == Format::Text {
+            tell(&text::warnings(&suite.warnings));
+            note(&format!("these cases are from {}", suite.origin));
+        }
         Ok(if suite.broken.is_empty() { Exit::Fine } else { Exit::BadInput })
     }
 }

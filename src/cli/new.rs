@@ -2,10 +2,10 @@
 
 use super::common::{Done, Workers, kind, one_allocator, say};
 use crate::allocator::{Profile, Returns};
-use crate::case::scalar;
+use crate::case::{Project, scalar};
 use crate::model::{Error, Exit, Kind};
 use crate::text::{inert, is_active, quoted};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 
 /// Start a commented, runnable case from a template
 #[derive(clap::Args)]
@@ -13,7 +13,7 @@ use std::path::{Component, Path, PathBuf};
     after_help = "Example:\n  memback new reports/pinned-cache --kind pinned --allocator torch --source https://example.org/bug/123"
 )]
 pub struct Args {
-    /// The case's name; the file is cases/NAME.yaml
+    /// The case's name; the file is NAME.yaml in the project's `cases`
     name: String,
     /// device, managed, pinned, registered, pooled or vmm
     #[arg(long, default_value = "device", value_parser = kind)]
@@ -47,8 +47,9 @@ impl Args {
                 quoted(&self.name)
             )));
         }
-        let [path, twin] = ["yaml", "yml"].map(|extension| PathBuf::from(format!("cases/{name}.{extension}")));
-        let text = template(&path, self.kind, &allocator, self.source.as_deref());
+        let project = Project::find();
+        let [path, twin] = ["yaml", "yml"].map(|extension| project.cases_folder().join(format!("{name}.{extension}")));
+        let text = template(&project.root, &path, self.kind, &allocator, self.source.as_deref());
         if twin.exists() || !crate::files::create(&path, &text)? {
             return Err(Error::Input(format!("the case {} exists already, and is left as it is", quoted(name))));
         }
@@ -57,10 +58,11 @@ impl Args {
     }
 }
 
-/// `path` is where the case goes, relative to the folder that has the schema.
-pub fn template(path: &Path, kind: Kind, allocator: &str, source: Option<&str>) -> String {
-    let schema = format!("{}{}", "../".repeat(path.components().count() - 1), super::init::SCHEMA);
-    let mut text = if Path::new(super::init::SCHEMA).exists() {
+/// `path` is where the case goes, under the project's `root`.
+pub fn template(root: &Path, path: &Path, kind: Kind, allocator: &str, source: Option<&str>) -> String {
+    let depth = path.components().count() - root.components().count();
+    let schema = format!("{}{}", "../".repeat(depth - 1), super::init::SCHEMA);
+    let mut text = if root.join(super::init::SCHEMA).exists() {
         format!("# yaml-language-server: $schema={schema}\n")
     } else {
         String::new()

@@ -1,12 +1,13 @@
 //! `memback run`.
 
 use super::common::{CaseArgs, Done, Format, note, progress, say};
-use crate::model::{Error, Exit, Verdict};
+use crate::case::{Project, Warning};
+use crate::model::{Error, Exit, Machine, Verdict};
 use crate::report::{html, json, text};
-use crate::run::{Outcome, Probe, Settings, SettingsArgs, SnapshotArgs, Tally, run_all};
-use crate::snapshot::Status;
+use crate::run::{Outcome, Probe, Review, Settings, SettingsArgs, SnapshotArgs, Tally, run_all};
+use crate::snapshot::{Checked, Status, Store};
 use crate::text::{counted, inert};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// Run cases, and compare their readings with the snapshots
 #[derive(clap::Args)]
@@ -33,18 +34,25 @@ pub struct Args {
 impl Args {
     pub fn run(self, skip: Vec<String>) -> Done {
         let settings = Settings::new(self.settings, skip)?;
-        let (suite, selection) = self.cases.load(&settings)?;
-        let (mut tests, faults) = (selection.tests(&suite.cases, &settings), &settings.policy.faults);
+        let project = Project::find();
+        let (suite, selection) = self.cases.load(&project, &settings)?;
+        let mut tests = selection.tests(&suite.cases, &settings);
+        let faults = &settings.policy.faults;
+        let as_text = self.format == Format::Text;
         if tests.is_empty() && !suite.broken.is_empty() {
-            if self.format == Format::Json {
-                say(&json::run(None, faults, &[], &suite.broken));
-            }
+            say(&if as_text {
+                text::warnings(&suite.warnings)
+            } else {
+                json::run(None, faults, &suite, &[], &suite.warnings)
+            });
             return Ok(Exit::BadInput);
         }
+
         let probe = Probe::take(&settings)?;
         selection.decide_skips(&mut tests, &settings, &probe)?;
-        let (machine, store) = (&probe.machine, self.snapshots.store(Path::new("")));
-        let (heading, as_text) = (text::first_line(tests.len(), machine, faults), self.format == Format::Text);
+        let machine = &probe.machine;
+        let store = self.snapshots.store(&project);
+        let heading = text::first_line(tests.len(), &suite.origin, machine, faults);
         if as_text {
             say(&heading);
         }
@@ -57,50 +65,82 @@ impl Args {
         });
         drop(bar);
 
-        let tally = Tally::of(&outcomes);
+        let review = Review { suite: &suite, selection: &selection, settings: &settings, tests: &tests };
+        let warnings = review.of_run(&outcomes, machine, store.as_ref());
         if as_text {
-            say(&text::skips(&outcomes));
-            for (outcome, details) in outcomes.iter().map(|outcome| (outcome, text::details(outcome, machine))) {
-                if !details.is_empty() {
-                    say(&format!("\n---- {} ----\n{details}", inert(&outcome.test.name())));
-                }
-            }
-            advise(&outcomes, suite.broken.len());
-            say(&format!("\n{}\n", text::summary(&tally, machine)));
+            say_details(&outcomes, &warnings, machine);
+            advise(&review, &outcomes, machine, store.as_ref());
+            say(&format!("\n{}\n", text::summary(&Tally::of(&outcomes), machine)));
         } else {
-            say(&json::run(Some(machine), faults, &outcomes, &suite.broken));
+            say(&json::run(Some(machine), faults, &suite, &outcomes, &warnings));
         }
         if let Some(path) = &self.html {
             crate::files::replace(path, &html::run(machine, &heading, &outcomes, &suite.broken, store.as_ref()))?;
         }
-        match outcomes.iter().map(|outcome| outcome.exit(self.snapshots.strict)).max() {
-            _ if !suite.broken.is_empty() => Ok(Exit::BadInput),
-            None => Err(Error::NoAnswer(
-                "nothing ran: there is no case, or none has the tags and allocators asked for".into(),
-            )),
-            Some(_) if tally.ran() == 0 && !as_text => {
-                Err(Error::NoAnswer("nothing ran: every test was skipped".into()))
-            }
-            Some(exit) => Ok(if tally.ran() == 0 { Exit::NoAnswer } else { exit }),
-        }
+        if suite.broken.is_empty() { exit(&outcomes, &warnings, self.snapshots.strict) } else { Ok(Exit::BadInput) }
     }
 }
 
-fn advise(outcomes: &[Outcome], broken: usize) {
-    let pending = |wanted: fn(Status) -> bool| {
-        outcomes.iter().filter(|o| o.snapshot.pending.is_some() && wanted(o.snapshot.status)).count()
+/// What follows the line for each test: the skips, what went wrong, and the warnings.
+fn say_details(outcomes: &[Outcome], warnings: &[Warning], machine: &Machine) {
+    say(&text::skips(outcomes));
+    for outcome in outcomes {
+        let details = text::details(outcome, machine);
+        if !details.is_empty() {
+            say(&format!("\n---- {} ----\n{details}", inert(&outcome.test.name())));
+        }
+    }
+    if !warnings.is_empty() {
+        say(&format!("\n{}", text::warnings(warnings)));
+    }
+}
+
+fn advise(review: &Review, outcomes: &[Outcome], machine: &Machine, store: Option<&Store>) {
+    let snapshots = outcomes.iter().map(|outcome| &outcome.snapshot);
+    let pending: Vec<&Checked> = snapshots.filter(|checked| checked.pending.is_some()).collect();
+    let new = pending.iter().filter(|checked| checked.status == Status::New).count();
+    let borrowed = pending.iter().filter(|checked| checked.borrowed).count();
+    if let Some(store) = store {
+        if new > 0 {
+            let (folder, tests) = (store.root.display(), counted(new, "test"));
+            note(&format!("this GPU has no snapshot for {tests} in {folder}, so the verdict stands alone"));
+        }
+        let left_out = review.builtin_cases_left_out(machine, store);
+        if left_out > 0 {
+            let cases = counted(left_out, "built-in case");
+            note(&format!("this GPU has snapshots of {cases} that did not run; `--builtin` adds them"));
+        }
+    }
+    if borrowed > 0 {
+        note(&format!("for {}, the snapshot is that of another driver or library version", counted(borrowed, "test")));
+    }
+    if !pending.is_empty() {
+        note(&format!("{} pending as .snap.new; `memback accept` stores them", counted(pending.len(), "snapshot")));
+    }
+    if !review.suite.broken.is_empty() {
+        note(&format!("{} could not be read, and did not run", counted(review.suite.broken.len(), "case")));
+    }
+}
+
+/// How a run ends in which no file was broken.
+fn exit(outcomes: &[Outcome], warnings: &[Warning], strict: bool) -> Done {
+    let no_answer = |why: &str| Err(Error::NoAnswer(why.into()));
+    let Some(worst) = outcomes.iter().map(|outcome| outcome.exit(false)).max() else {
+        return no_answer("nothing ran: there is no case, or none has the tags and allocators asked for");
     };
-    let (all, new) = (pending(|_| true), pending(|status| status == Status::New));
-    if new > 0 {
-        note(&format!("this GPU has no snapshot for {}, so the verdict stands alone", counted(new, "test")));
+    if Tally::of(outcomes).ran() == 0 {
+        return no_answer("nothing ran: every test was skipped");
     }
-    if all > 0 {
-        note(&format!("{} pending as .snap.new; `memback accept` stores them", counted(all, "snapshot")));
+    if worst != Exit::Fine || !strict {
+        return Ok(worst);
     }
-    if broken > 0 {
-        note(&format!("{} could not be read, and did not run", counted(broken, "case")));
+    if !warnings.is_empty() {
+        return no_answer(&format!("`--strict` does not allow {}", counted(warnings.len(), "warning")));
     }
-    if !outcomes.is_empty() && outcomes.iter().all(|outcome| outcome.verdict() == Verdict::Skip) {
-        note("nothing ran: every test was skipped");
+    match outcomes.iter().filter(|outcome| outcome.exit(true) != Exit::Fine).count() {
+        0 => Ok(Exit::Fine),
+        count => {
+            no_answer(&format!("`--strict` does not allow {} with a new or unchecked snapshot", counted(count, "test")))
+        }
     }
 }

@@ -1,8 +1,9 @@
 //! The results of a run as one JSON object. Sizes are in bytes, and null is unmeasured.
 
 use crate::allocator::Fault;
+use crate::case::{Origin, Warning};
 use crate::model::{Broken, Machine, Meter, Row, Span};
-use crate::run::{Outcome, Tally};
+use crate::run::{Outcome, Suite, Tally};
 use serde::Serialize;
 use serde_json::{Value, json};
 use strum::VariantArray;
@@ -69,6 +70,7 @@ fn result(outcome: &Outcome) -> TestResult<'_> {
         "disturbed": outcome.disturbed,
         "seconds": outcome.time.as_secs_f64(),
         "snapshot": outcome.snapshot.status,
+        "snapshot_file": outcome.snapshot.reference.as_ref().map(|(path, _)| path.to_string_lossy()),
         "snapshot_error": outcome.snapshot.error.as_ref().map(ToString::to_string),
         "end": outcome.trace.end.map(|end| meters(|meter| end[meter])),
     });
@@ -83,19 +85,55 @@ pub fn errors(broken: &[Broken]) -> Vec<Value> {
     broken.iter().map(error).collect()
 }
 
+pub fn warnings(warnings: &[Warning]) -> Vec<Value> {
+    let warning = |Warning { file, at, message, names, help }: &Warning| {
+        let known = |number: u32| (at.line > 0).then_some(number);
+        json!({
+            "file": file.as_ref().map(|file| file.to_string_lossy()),
+            "line": known(at.line),
+            "column": known(at.column),
+            "message": message,
+            "names": names,
+            "help": help,
+        })
+    };
+    warnings.iter().map(warning).collect()
+}
+
+pub fn suite(origin: &Origin) -> Value {
+    let paths: Vec<_> = origin.paths.iter().map(|path| path.to_string_lossy()).collect();
+    json!({"paths": paths, "builtin": origin.builtin})
+}
+
 /// `machine` is absent if every file was broken, so that no GPU was looked at.
-pub fn run(machine: Option<&Machine>, faults: &[Fault], outcomes: &[Outcome], broken: &[Broken]) -> String {
+pub fn run(
+    machine: Option<&Machine>,
+    faults: &[Fault],
+    suite: &Suite,
+    outcomes: &[Outcome],
+    warnings: &[Warning],
+) -> String {
     #[derive(Serialize)]
     struct Run<'a> {
         format: u32,
         machine: Option<&'a Machine>,
+        suite: Value,
         faults: Vec<&'a str>,
         summary: Tally,
         errors: Vec<Value>,
+        warnings: Vec<Value>,
         results: Vec<TestResult<'a>>,
     }
-    let (faults, results) = (faults.iter().map(|fault| &*fault.text).collect(), outcomes.iter().map(result).collect());
-    printed(&Run { format: FORMAT, machine, faults, summary: Tally::of(outcomes), errors: errors(broken), results })
+    printed(&Run {
+        format: FORMAT,
+        machine,
+        suite: self::suite(&suite.origin),
+        faults: faults.iter().map(|fault| &*fault.text).collect(),
+        summary: Tally::of(outcomes),
+        errors: errors(&suite.broken),
+        warnings: self::warnings(warnings),
+        results: outcomes.iter().map(result).collect(),
+    })
 }
 
 /// One line of JSON. Characters that a terminal would act on are escaped, which JSON allows for any.

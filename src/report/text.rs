@@ -1,6 +1,8 @@
 //! The results of a run, for a terminal.
 
 use super::diagnostic::diagnostic;
+use crate::allocator::Fault;
+use crate::case::{Origin, Warning};
 use crate::model::{Machine, Verdict};
 use crate::run::{Outcome, Tally};
 use crate::snapshot::{Status, Table};
@@ -26,9 +28,9 @@ fn indented(text: &str) -> String {
     text.lines().map(|line| format!("  {line}\n")).collect()
 }
 
-pub fn first_line(tests: usize, machine: &Machine, faults: &[crate::allocator::Fault]) -> String {
+pub fn first_line(tests: usize, origin: &Origin, machine: &Machine, faults: &[Fault]) -> String {
     let planted: String = faults.iter().map(|fault| format!(", with the planted fault `{}`", fault.text)).collect();
-    format!("{}\n", inert(&format!("running {} on {machine}{planted}", counted(tests, "test"))))
+    format!("{}\n", inert(&format!("running {} from {origin} on {machine}{planted}", counted(tests, "test"))))
 }
 
 /// The verdict and the name, and anything else that fits on the line.
@@ -65,6 +67,25 @@ pub fn notes(outcome: &Outcome) -> Vec<String> {
 
 pub fn note_lines(outcome: &Outcome) -> String {
     notes(outcome).iter().map(|note| format!("      note: {}\n", inert(note))).collect()
+}
+
+pub fn warnings(warnings: &[Warning]) -> String {
+    warnings.iter().map(warning).collect()
+}
+
+fn warning(warning: &Warning) -> String {
+    let style = Style::new().fg_color(Some(AnsiColor::Yellow.into())).bold();
+    let place = match (&warning.file, warning.at.line) {
+        (None, _) => String::new(),
+        (Some(file), 0) => format!("{}: ", file.display()),
+        (Some(file), line) => format!("{}:{line}:{}: ", file.display(), warning.at.column),
+    };
+    let names = if warning.names.is_empty() { String::new() } else { format!(": {}", warning.names.join(", ")) };
+    let mut text = format!("{style}warning{style:#}: {}\n", inert(&format!("{place}{}{names}", warning.message)));
+    if let Some(help) = &warning.help {
+        let _ = writeln!(text, "  help: {}", inert(help));
+    }
+    text
 }
 
 fn readings(outcome: &Outcome) -> String {

@@ -1,7 +1,8 @@
 //! Loads cases, keeping a broken file from affecting any other.
 
 use super::Settings;
-use crate::case::{Action, Case, Source, builtin, parse};
+use super::idle::expectations;
+use crate::case::{Case, Found, Origin, Source, Warning, builtin, parse};
 use crate::model::{Broken, Error, Kind, Mistake, Pos};
 use crate::text::{quoted, suggest};
 use std::collections::BTreeSet;
@@ -41,9 +42,7 @@ impl Loaded {
 /// A misspelt allocator under `only` would switch an expectation off for good.
 fn known_allocators(case: &Case, settings: &Settings) -> Result<(), Mistake> {
     let known = settings.allocators();
-    let expects =
-        case.walk().filter_map(|step| if let Action::Expect(expect) = &step.action { Some(&**expect) } else { None });
-    let only = expects.chain(case.ends.iter().map(|ends| &ends.expect)).flat_map(|expect| &expect.only);
+    let only = expectations(case).flat_map(|expect| &expect.only);
     let named = case.allocators.iter().filter(|name| name.text != "all").chain(only);
     let mut named = named.chain(case.known.iter().filter_map(|known| known.allocator.as_ref()));
     named.find(|name| !known.contains(&name.text.as_str())).map_or(Ok(()), |name| {
@@ -56,12 +55,14 @@ fn known_allocators(case: &Case, settings: &Settings) -> Result<(), Mistake> {
 pub struct Suite {
     pub cases: Vec<Arc<Loaded>>,
     pub broken: Vec<Broken>,
+    pub origin: Origin,
+    /// From the search for its cases.
+    pub warnings: Vec<Warning>,
 }
 
 impl Suite {
-    /// `sources` are in order of name.
-    pub fn load(sources: &[Source], settings: &Settings) -> Suite {
-        let mut suite = Suite::default();
+    pub fn load(Found { sources, origin, warnings }: Found, settings: &Settings) -> Suite {
+        let mut suite = Suite { origin, warnings, ..Suite::default() };
         for same in sources.chunk_by(|a, b| a.name == b.name) {
             match (same, Loaded::read(&same[0], settings)) {
                 ([first, second, ..], _) => {

@@ -105,7 +105,8 @@ fn wait(folder: &Path, gpus: &[Gpu], count: usize, patience: Duration) -> io::Re
         for (gpu, place) in gpus.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
             *place = try_lock(&path(folder, gpu, "queue"))?;
         }
-        let next_for: Vec<&Gpu> = gpus.iter().zip(&places).filter_map(|(gpu, place)| place.as_ref().and(Some(gpu))).collect();
+        let next_for: Vec<&Gpu> =
+            gpus.iter().zip(&places).filter_map(|(gpu, place)| place.as_ref().and(Some(gpu))).collect();
         let is_next = next_for.len() >= count;
         if !is_next {
             // Two waiters that each kept some of the places that both need would wait for ever.

@@ -1,11 +1,13 @@
 //! The supervisor: selects tests, locks the GPU, starts workers, times them out and reruns them.
 
+mod idle;
 mod lanes;
 mod load;
 mod lock;
 mod outcome;
 mod plan;
 mod probe;
+mod review;
 mod runner;
 mod settings;
 
@@ -14,5 +16,6 @@ pub use load::{Loaded, Suite};
 pub use outcome::{Outcome, Tally};
 pub use plan::{Selection, Test};
 pub use probe::Probe;
+pub use review::{Review, outdated_snapshots};
 pub use runner::Runner;
 pub use settings::{Settings, SettingsArgs, SnapshotArgs, skipped_tags};

@@ -2,10 +2,12 @@
 
 use super::Test;
 use super::runner::Attempt;
-use crate::judge::{Judgement, RuledOut, Trace, View};
+use crate::allocator::Fault;
+use crate::judge::{Judgement, RuledOut, Stop, Trace, View};
 use crate::measure::Abilities;
 use crate::model::{Exit, Machine, Verdict};
 use crate::snapshot::{Checked, Snapshot, Status, Store, Table};
+use crate::text::quoted;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -43,6 +45,37 @@ impl Outcome {
             let reason = "another process kept moving the `device` meter, and no other meter sees all of this case";
             self.judgement = Judgement::unanswered(Verdict::Inconclusive, reason);
         }
+    }
+
+    /// Whether it is certain that a planted fault had no effect. A worker that died could not say.
+    pub fn was_spared(&self, fault: &Fault) -> bool {
+        let has_answer = !self.judgement.broken && !matches!(self.verdict(), Verdict::Skip | Verdict::Inconclusive);
+        has_answer && !self.trace.faults_fired.contains(&fault.text)
+    }
+
+    /// Adds notes for what a verdict that counts as fine would otherwise pass over.
+    pub(super) fn note_what_was_not_tested(&mut self, faults: &[Fault]) {
+        let mut notes = Vec::new();
+        for fault in faults.iter().filter(|fault| self.was_spared(fault)) {
+            notes.push(format!("the planted fault {} had no effect", quoted(&fault.text)));
+        }
+        if self.verdict() == Verdict::Known {
+            for problem in &self.judgement.problems {
+                let place = if problem.at.line > 0 { format!("line {}: ", problem.at.line) } else { String::new() };
+                notes.push(format!("{place}`known` excuses this: {}", problem.message));
+            }
+        }
+        if matches!(self.verdict(), Verdict::Pass | Verdict::Known) {
+            if let Some(Stop::Skipped(reason) | Stop::Inconclusive(reason)) = &self.trace.stop {
+                notes.push(format!("the case stopped before its last step: {reason}"));
+            }
+            if let Some((evidence, rounds)) = self.trace.evidence.as_ref().zip(self.test.loaded.case.rounds)
+                && evidence.round < rounds
+            {
+                notes.push(format!("the case stopped at its leak, after round {} of {rounds}", evidence.round));
+            }
+        }
+        self.trace.notes.extend(notes);
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -86,7 +119,7 @@ impl Outcome {
 
     /// What the command's exit code would be if this were its only test, skips aside.
     pub fn exit(&self, strict: bool) -> Exit {
-        let Checked { status, accepted, .. } = self.snapshot;
+        let Checked { status, accepted, outdated, .. } = self.snapshot;
         match self.verdict() {
             _ if self.snapshot.error.is_some() => Exit::BadInput,
             Verdict::Leak | Verdict::Fail => Exit::Wrong,
@@ -94,7 +127,7 @@ impl Outcome {
             Verdict::Skip => Exit::Fine,
             _ if accepted => Exit::Fine,
             _ if status == Status::Changed => Exit::Wrong,
-            _ if strict && status != Status::Same => Exit::NoAnswer,
+            _ if strict && (status != Status::Same || outdated) => Exit::NoAnswer,
             _ => Exit::Fine,
         }
     }

@@ -87,6 +87,7 @@ impl<'a> Runner<'a> {
             Some(reason) => Outcome::new(test, Attempt::default(), Judgement::unanswered(Verdict::Skip, reason)),
             None => self.decide(test),
         };
+        outcome.note_what_was_not_tested(&self.settings.policy.faults);
         if let Some(store) = self.store.filter(|_| self.settings.policy.faults.is_empty() && !outcome.disturbed) {
             outcome.check_snapshot(store, &self.probe.machine);
         }

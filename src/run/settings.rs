@@ -2,7 +2,7 @@
 //! which is how the harness gets it.
 
 use crate::allocator::{BUILT_IN, Custom, Fault, Installed, Policy};
-use crate::case::{Known, parse_known, read_limited};
+use crate::case::{Known, Project, Warning, parse_known, read_limited};
 use crate::model::{Broken, Error};
 use crate::platform::Device;
 use crate::snapshot::Store;
@@ -40,7 +40,7 @@ pub struct SettingsArgs {
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Snapshots")]
 pub struct SnapshotArgs {
-    /// Where snapshots are kept [env: MEMBACK_SNAPSHOTS] [default: ./snapshots]
+    /// Where snapshots are kept [env: MEMBACK_SNAPSHOTS] [default: the project's `snapshots`]
     #[arg(long, value_name = "DIR")]
     pub snapshots: Option<PathBuf>,
     /// Store new and changed snapshots at once
@@ -49,18 +49,19 @@ pub struct SnapshotArgs {
     /// Neither compare nor write snapshots
     #[arg(long, env = "MEMBACK_NO_SNAPSHOTS", value_parser = FalseyValueParser::new())]
     pub no_snapshots: bool,
-    /// Exit 3 if a snapshot is new or unchecked
+    /// Exit 3 on any warning, or if a snapshot is new or unchecked
     #[arg(long, env = "MEMBACK_STRICT", value_parser = FalseyValueParser::new())]
     pub strict: bool,
 }
 
 impl SnapshotArgs {
-    pub fn folder(given: Option<PathBuf>, root: &Path) -> PathBuf {
-        root.join(given.or_else(|| path_variable("MEMBACK_SNAPSHOTS")).unwrap_or_else(|| "snapshots".into()))
+    /// The folder that was `given`, or the one that the variable names, or the project's.
+    pub fn folder(given: Option<PathBuf>, project: &Project) -> PathBuf {
+        given.or_else(|| path_variable("MEMBACK_SNAPSHOTS")).unwrap_or_else(|| project.snapshots_folder())
     }
 
-    pub fn store(&self, root: &Path) -> Option<Store> {
-        (!self.no_snapshots).then(|| Store { root: Self::folder(self.snapshots.clone(), root), accept: self.accept })
+    pub fn store(&self, project: &Project) -> Option<Store> {
+        (!self.no_snapshots).then(|| Store { root: Self::folder(self.snapshots.clone(), project), accept: self.accept })
     }
 }
 
@@ -70,6 +71,8 @@ pub struct Settings {
     pub installed: Installed,
     pub workers: Vec<Custom>,
     pub known: Vec<Known>,
+    /// About the file of known failures.
+    pub warnings: Vec<Warning>,
     /// The simulated GPU is private to each worker, so it is locked only if this is set.
     pub lock_folder: Option<PathBuf>,
     pub lock_wait: Duration,
@@ -91,23 +94,32 @@ pub fn skipped_tags(given: &[String]) -> Result<Vec<String>, Error> {
     Ok(tags.map(|tag| tag.trim().to_lowercase()).filter(|tag| !tag.is_empty()).collect())
 }
 
+fn read_known(path: &Path) -> Result<(Vec<Known>, Vec<Warning>), Error> {
+    let broken = |text: &str, mistake| {
+        Error::Located(Broken { name: String::new(), path: path.into(), text: text.into(), mistake }.into())
+    };
+    let text = read_limited(path).map_err(|mistake| broken("", mistake))?;
+    let mut warnings = Vec::new();
+    let known = parse_known(&text, &mut warnings).map_err(|mistake| broken(&text, mistake))?;
+    Ok((known, warnings.into_iter().map(|mistake| Warning::within(path, mistake)).collect()))
+}
+
 impl Settings {
     pub fn new(mut args: SettingsArgs, skip: Vec<String>) -> Result<Settings, Error> {
         args.faults.extend(list_variable("MEMBACK_FAULT", ';')?);
         args.workers.extend(list_variable("MEMBACK_WORKERS", ';')?);
-        let known = args.known.or_else(|| path_variable("MEMBACK_KNOWN")).map(|path| {
-            let text = read_limited(&path);
-            text.clone().and_then(|text| parse_known(&text)).map_err(|mistake| {
-                Error::Located(Broken { name: String::new(), path, text: text.unwrap_or_default(), mistake }.into())
-            })
-        });
+        let (known, warnings) = match args.known.or_else(|| path_variable("MEMBACK_KNOWN")) {
+            Some(path) => read_known(&path)?,
+            None => Default::default(),
+        };
         let lock_wait = list_variable::<String>("MEMBACK_LOCK_WAIT", ';')?.first().map(|text| parse_duration(text));
         Ok(Settings {
             device: args.device,
             policy: Policy { skip, exclusive: args.exclusive, faults: args.faults },
             installed: Installed::new(args.python.or_else(|| path_variable("MEMBACK_PYTHON"))),
             workers: args.workers,
-            known: known.transpose()?.unwrap_or_default(),
+            known,
+            warnings,
             lock_folder: path_variable("MEMBACK_LOCK_DIR"),
             lock_wait: lock_wait
                 .unwrap_or(Ok(LOCK_WAIT))

@@ -19,13 +19,25 @@ pub struct Checked {
     /// The `.snap.new` file that was written.
     pub pending: Option<PathBuf>,
     pub accepted: bool,
+    /// Whether the readings are the same, and the snapshot is of the case as it was before an edit.
+    pub outdated: bool,
+    /// Whether the snapshot is that of another driver or library version, since this one has none.
+    pub borrowed: bool,
     /// A damaged snapshot, or a write that failed.
     pub error: Option<Error>,
 }
 
 impl Default for Checked {
     fn default() -> Checked {
-        Checked { status: Status::Unchecked, reference: None, pending: None, accepted: false, error: None }
+        Checked {
+            status: Status::Unchecked,
+            reference: None,
+            pending: None,
+            accepted: false,
+            outdated: false,
+            borrowed: false,
+            error: None,
+        }
     }
 }
 
@@ -37,6 +49,14 @@ pub struct Store {
 
 /// Of the driver, and of the library.
 type Versions = (Vec<u64>, Vec<u64>);
+
+/// The parts of `<gpu>/<driver>/<library>/<case>.snap`.
+struct Place {
+    driver: String,
+    /// The allocator's name, with its version if it has one.
+    library: String,
+    case: String,
+}
 
 fn subfolders(folder: &Path) -> impl Iterator<Item = String> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok())
@@ -57,18 +77,50 @@ impl Store {
     }
 
     /// The stored snapshots of this case and allocator on one GPU, with their driver and library versions.
-    fn versions(&self, gpu: &str, snapshot: &Snapshot) -> Vec<(Versions, PathBuf)> {
+    fn versions(&self, gpu: &str, case: &str, allocator: &str) -> Vec<(Versions, PathBuf)> {
         let mut found = Vec::new();
         for driver in subfolders(&self.root.join(gpu)) {
             let folder = self.root.join(gpu).join(&driver);
-            for allocator in subfolders(&folder) {
-                let path = folder.join(&allocator).join(format!("{}.snap", snapshot.case));
-                let version = version_in(&allocator, &snapshot.allocator).filter(|_| path.exists());
+            for library in subfolders(&folder) {
+                let path = folder.join(&library).join(format!("{case}.snap"));
+                let version = version_in(&library, allocator).filter(|_| path.exists());
                 found.extend(version.map(|version| ((numbers(&driver), version), path)));
             }
         }
         found.sort();
         found
+    }
+
+    /// What the path of a snapshot in this store says.
+    fn place_of(&self, path: &Path) -> Option<Place> {
+        let suffix = Stage::of(path)?.suffix();
+        let within = path.strip_prefix(&self.root).ok()?.to_str()?.strip_suffix(suffix)?;
+        let [_gpu, driver, library, case] = within.splitn(4, '/').collect::<Vec<_>>()[..] else { return None };
+        Some(Place { driver: driver.into(), library: library.into(), case: case.into() })
+    }
+
+    /// The name of the case that a file in this store is a snapshot of.
+    pub fn case_of(&self, path: &Path) -> Option<String> {
+        self.place_of(path).map(|place| place.case)
+    }
+
+    /// The drivers on which one GPU has a snapshot of a test.
+    pub fn drivers_with(&self, gpu: &str, case: &str, allocator: &str) -> Vec<String> {
+        let paths = self.versions(gpu, case, allocator).into_iter().map(|(_, path)| path);
+        paths.filter_map(|path| Some(self.place_of(&path)?.driver)).collect()
+    }
+
+    /// Every accepted snapshot of one GPU, with the name of its case.
+    pub fn accepted_on(&self, gpu: &str) -> Vec<(String, PathBuf)> {
+        let files = files_under(&self.root.join(gpu)).unwrap_or_default();
+        let accepted = files.into_iter().filter(|(_, stage)| *stage == Stage::Accepted);
+        accepted.filter_map(|(path, _)| Some((self.case_of(&path)?, path))).collect()
+    }
+
+    /// Whether a file in this store is a snapshot of one of these allocators.
+    pub fn is_of_any(&self, path: &Path, allocators: &[String]) -> bool {
+        let Some(place) = self.place_of(path) else { return false };
+        allocators.iter().any(|allocator| version_in(&place.library, allocator).is_some())
     }
 
     /// This machine's own snapshot; else, on the same GPU, the newest earlier one or the oldest later
@@ -79,7 +131,7 @@ impl Store {
             return Some(own);
         }
         let here = (numbers(&snapshot.machine.driver), version_in(&snapshot.allocator_folder(), &snapshot.allocator)?);
-        let mut found = self.versions(&snapshot.machine.gpu, snapshot);
+        let mut found = self.versions(&snapshot.machine.gpu, &snapshot.case, &snapshot.allocator);
         let distance = |(driver, version): &Versions| (*version != here.1, *driver != here.0);
         let nearest = found.iter().map(|(key, _)| distance(key)).min()?;
         found.retain(|(key, _)| distance(key) == nearest);
@@ -88,7 +140,7 @@ impl Store {
 
     /// The snapshots of the same case and allocator from every other machine.
     pub fn elsewhere(&self, snapshot: &Snapshot) -> Vec<Snapshot> {
-        let paths = subfolders(&self.root).flat_map(|gpu| self.versions(&gpu, snapshot));
+        let paths = subfolders(&self.root).flat_map(|gpu| self.versions(&gpu, &snapshot.case, &snapshot.allocator));
         let stored = paths.filter_map(|(_, path)| Snapshot::read(&path).ok());
         stored
             .filter(|other| {
@@ -117,16 +169,21 @@ impl Store {
             Some(Err(error)) => (checked.status, checked.error) = (Status::Changed, Some(error)),
         }
         let own = self.path(snapshot, Stage::Accepted);
-        let up_to_date = checked.status == Status::Same
-            && checked.reference.as_ref().is_some_and(|(path, stored)| {
-                *path == own && (&stored.case, &stored.digest) == (&snapshot.case, &snapshot.digest)
-            });
-        let stage = match () {
-            () if !snapshot.is_acceptable() => Some(Stage::Failed),
-            () if up_to_date => None,
-            () if self.accept && (checked.error.is_none() || !own.exists()) => Some(Stage::Accepted),
-            () => Some(Stage::Pending),
+        let stored = checked.reference.as_ref();
+        let is_edited = stored.is_some_and(|(_, stored)| stored.digest != snapshot.digest);
+        let is_renamed = stored.is_some_and(|(_, stored)| stored.case != snapshot.case);
+        checked.borrowed = stored.is_some_and(|(path, _)| *path != own);
+        let is_up_to_date = checked.status == Status::Same && !(is_edited || is_renamed || checked.borrowed);
+        let stage = if !snapshot.is_acceptable() {
+            Some(Stage::Failed)
+        } else if is_up_to_date {
+            None
+        } else if self.accept && (checked.error.is_none() || !own.exists()) {
+            Some(Stage::Accepted)
+        } else {
+            Some(Stage::Pending)
         };
+        checked.outdated = checked.status == Status::Same && is_edited && stage == Some(Stage::Pending);
         match self.write(snapshot, stage) {
             Ok(()) => {
                 checked.accepted = stage == Some(Stage::Accepted);
@@ -151,26 +208,15 @@ impl Store {
         stage.map_or(Ok(()), |stage| files::replace(&self.path(snapshot, stage), &snapshot.to_text()))
     }
 
-    /// Promotes each pending snapshot under `path`, unless it is damaged or records a failure.
-    pub fn accept_pending(path: &Path) -> Result<Vec<Result<PathBuf, Error>>, Error> {
-        let accept = |pending: PathBuf| {
-            let snapshot = Snapshot::read(&pending)?;
-            if !snapshot.is_acceptable() || Stage::of(&pending) == Some(Stage::Failed) {
-                return Err(Error::Input(format!(
-                    "{} records `{}`, which is never accepted",
-                    pending.display(),
-                    snapshot.verdict
-                )));
-            }
-            let accepted = pending.with_extension("");
-            std::fs::rename(&pending, &accepted)
-                .map(|()| accepted)
-                .map_err(|error| Error::io("accept", &pending, error))
-        };
-        Ok(files_under(path)?
-            .into_iter()
-            .filter(|(_, stage)| *stage == Stage::Pending || (*stage == Stage::Failed && path.is_file()))
-            .map(|(pending, _)| accept(pending))
-            .collect())
+    /// Promotes a pending snapshot, unless it is damaged or records a failure, and returns its new path.
+    pub fn promote(pending: &Path) -> Result<PathBuf, Error> {
+        let snapshot = Snapshot::read(pending)?;
+        if !snapshot.is_acceptable() || Stage::of(pending) == Some(Stage::Failed) {
+            let (path, verdict) = (pending.display(), snapshot.verdict);
+            return Err(Error::Input(format!("{path} records `{verdict}`, which is never accepted")));
+        }
+        let accepted = pending.with_extension("");
+        std::fs::rename(pending, &accepted).map_err(|error| Error::io("accept", pending, error))?;
+        Ok(accepted)
     }
 }

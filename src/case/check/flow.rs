@@ -7,9 +7,12 @@ use crate::model::*;
 use crate::units::GIB;
 use std::collections::HashSet;
 
+/// With no GPU at hand, a share of the card is a share of this.
+const NOMINAL_CARD: i64 = 80 * GIB;
+
 /// Refuses a case whose steps do not make sense together. `rounds_at` is the place of `rounds`.
 pub fn check(case: &Case, rounds_at: Option<Pos>) -> Parsed<()> {
-    Checker::new(80 * GIB).case(case, rounds_at.unwrap_or(Pos::START))
+    Checker::new(NOMINAL_CARD).case(case, rounds_at.unwrap_or(Pos::START))
 }
 
 /// The most that a checked case has allocated at once, on a card of `total` bytes.
@@ -18,6 +21,33 @@ pub fn footprint(case: &Case, total: i64) -> Footprint {
     // Sizes given as shares can disagree on this card; the driver then reports that itself.
     let _ = checker.case(case, Pos::START);
     checker.peak
+}
+
+/// What following the steps shows of a valid case.
+#[derive(Default)]
+pub struct Survey {
+    /// The most streams that one process has live at once.
+    pub most_streams: u64,
+    /// The step that brings them to that number.
+    pub most_streams_at: Pos,
+    /// The line of the first step whose memory is still live at the end of a round.
+    pub never_freed: Option<u32>,
+}
+
+impl Survey {
+    fn count_streams(&mut self, streams: u64, at: Pos) {
+        if streams > self.most_streams {
+            self.most_streams = streams;
+            self.most_streams_at = at;
+        }
+    }
+}
+
+pub fn survey(case: &Case) -> Survey {
+    let mut checker = Checker::new(NOMINAL_CARD);
+    // The parser has made the same check, so it holds.
+    let _ = checker.case(case, Pos::START);
+    checker.survey
 }
 
 #[derive(Default)]
@@ -35,6 +65,7 @@ pub struct Checker<'c> {
     pub in_setup: bool,
     pub in_threads: bool,
     peak: Footprint,
+    survey: Survey,
     operations: u64,
     children: u64,
 }
@@ -51,6 +82,8 @@ impl<'c> Checker<'c> {
         self.repeat(case.rounds_for(case.ends.iter().any(|ends| ends.steady)), rounds_at, |checker| {
             checker.steps(&case.steps)?;
             let left: Vec<_> = checker.names.all_live().filter(|(_, entry)| !entry.from_setup).collect();
+            let with_memory = left.iter().filter(|(_, entry)| entry.class.holds_memory());
+            checker.survey.never_freed = with_memory.map(|(_, entry)| entry.line).min();
             left.into_iter().for_each(|(name, entry)| checker.names.forget(name, entry, entry.line));
             Ok(())
         })
@@ -62,6 +95,7 @@ impl<'c> Checker<'c> {
             self.names.within_limit(step.at)?;
             self.spend(operations, 0, step.at)?;
             self.peak = self.peak.max(self.names.bytes());
+            self.survey.count_streams(self.names.live_streams(), step.at);
         }
         Ok(())
     }
@@ -139,6 +173,7 @@ impl<'c> Checker<'c> {
         child.steps(steps)?;
         self.names = child.parent.unwrap_or_default();
         (self.operations, self.children) = (child.operations, child.children);
+        self.survey.count_streams(child.survey.most_streams, child.survey.most_streams_at);
         let context = Footprint::of(Class::Object(Object::Context), 0, 1);
         self.peak = self.peak.max(self.names.bytes().plus(child.peak).plus(context));
         Ok(())

@@ -6,4 +6,4 @@ mod names;
 mod order;
 mod rules;
 
-pub use flow::{check, footprint};
+pub use flow::{check, footprint, survey};

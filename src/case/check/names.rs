@@ -1,7 +1,7 @@
 //! What each name stands for at one point of a case.
 
 use crate::case::{Footprint, MAX_LIVE, Name};
-use crate::model::{Class, Parsed, Pos};
+use crate::model::{Class, Object, Parsed, Pos};
 use crate::text::{quoted, suggest};
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -51,6 +51,10 @@ impl Entry<'_> {
         let members = if self.state == State::Live { self.members } else { 0 };
         (members, Footprint::of(self.class, self.size, if self.alias { 0 } else { members }))
     }
+
+    fn live_streams(&self) -> u64 {
+        if self.class == Class::Object(Object::Stream) { self.held().0 } else { 0 }
+    }
 }
 
 #[derive(Default)]
@@ -59,6 +63,7 @@ pub struct Names<'c> {
     /// Forgotten things that a reset ends, and those that it does not.
     lost: [(u64, Footprint); 2],
     members: u64,
+    streams: u64,
     bytes: Footprint,
     /// A sum of the hashes of all entries, kept up as they change.
     digest: u64,
@@ -72,6 +77,10 @@ impl<'c> Names<'c> {
 
     pub fn bytes(&self) -> Footprint {
         self.bytes.plus(self.lost[0].1).plus(self.lost[1].1)
+    }
+
+    pub fn live_streams(&self) -> u64 {
+        self.streams
     }
 
     pub fn get(&self, name: &str) -> Option<Entry<'c>> {
@@ -91,10 +100,12 @@ impl<'c> Names<'c> {
         if let Some(old) = self.entries.insert(name, entry) {
             self.digest = self.digest.wrapping_sub(hash(&old));
             self.members = self.members.saturating_sub(old.held().0);
+            self.streams = self.streams.saturating_sub(old.live_streams());
             self.bytes = self.bytes.minus(old.held().1);
         }
         self.digest = self.digest.wrapping_add(hash(&entry));
         self.members = self.members.saturating_add(entry.held().0);
+        self.streams = self.streams.saturating_add(entry.live_streams());
         self.bytes = self.bytes.plus(entry.held().1);
     }
 
