@@ -1,6 +1,28 @@
-//! Rebuilds the crate when the built-in suite changes, which `include_dir!` cannot ask for itself.
+//! Compiles the hook that `memback watch` preloads, so that it can travel inside the program.
+
+use std::path::PathBuf;
+use std::process::Command;
 
 fn main() {
+    // `include_dir!` cannot ask for a rebuild when the built-in suite changes.
     println!("cargo::rerun-if-changed=cases");
     println!("cargo::rerun-if-changed=src/build.rs");
+    println!("cargo::rerun-if-changed=src/record/hook");
+
+    let variable = |name: &str| std::env::var(name).unwrap_or_default();
+    let hook = PathBuf::from(variable("OUT_DIR")).join("hook.so");
+    // Elsewhere `watch` says that it has no hook, and the rest of memback works as ever.
+    let has_hook = variable("CARGO_CFG_TARGET_ENV") == "gnu"
+        && ["x86_64", "aarch64"].contains(&&*variable("CARGO_CFG_TARGET_ARCH"));
+    if !has_hook {
+        return std::fs::write(hook, "").expect("cannot write to OUT_DIR");
+    }
+    let mut rustc = Command::new(variable("RUSTC"));
+    rustc.args(["src/record/hook/lib.rs", "--crate-name=memback_hook", "--crate-type=cdylib", "--edition=2024"]);
+    rustc.args(["-Copt-level=3", "-Clto", "-Cpanic=abort", "-Cforce-unwind-tables", "-Cstrip=symbols"]);
+    rustc.args(["--target", &variable("TARGET")]).arg("-o").arg(hook);
+    if let Ok(linker) = std::env::var("RUSTC_LINKER") {
+        rustc.arg(format!("-Clinker={linker}"));
+    }
+    assert!(rustc.status().expect("cannot run rustc").success(), "the hook does not compile");
 }

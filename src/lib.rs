@@ -19,6 +19,7 @@ mod judge;
 mod measure;
 mod model;
 mod platform;
+mod record;
 mod report;
 mod run;
 mod snapshot;
@@ -27,7 +28,6 @@ mod text;
 mod tools;
 mod units;
 mod version;
-mod watch;
 mod worker;
 mod workload;
 

@@ -2,7 +2,8 @@
 
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use nix::sys::prctl;
-use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction, signal};
+use nix::time::ClockId;
 use nix::unistd::{Pid, dup2_stdout, getppid};
 use std::ffi::c_void;
 use std::fs::File;
@@ -40,9 +41,53 @@ pub fn outlive(which: Signal) {
     let _ = unsafe { signal(which, SigHandler::Handler(nothing)) };
 }
 
+/// A signal that [`catch`] has caught.
+pub struct Caught {
+    pub signal: Signal,
+    /// Whether the terminal sent it, as it does to every process in the foreground.
+    pub from_terminal: bool,
+}
+
+/// A bit for each signal that has been caught: from other processes, and from the terminal.
+static CAUGHT: [AtomicU64; 2] = [AtomicU64::new(0), AtomicU64::new(0)];
+
+/// Keeps a signal for [`caught`], unless it is being ignored. Children start as this process did.
+pub fn catch(which: Signal) {
+    extern "C" fn keep(number: i32, info: *mut nix::libc::siginfo_t, _: *mut c_void) {
+        // SAFETY: the kernel passes a description of the signal.
+        let from_terminal = unsafe { (*info).si_code } == nix::libc::SI_KERNEL;
+        CAUGHT[usize::from(from_terminal)].fetch_or(1 << number, Ordering::Relaxed);
+    }
+    let action = SigAction::new(SigHandler::SigAction(keep), SaFlags::SA_RESTART, SigSet::empty());
+    // SAFETY: the handler only sets an atomic, and what is put back is the disposition that was there.
+    unsafe {
+        if let Ok(before) = sigaction(which, &action)
+            && matches!(before.handler(), SigHandler::SigIgn)
+        {
+            let _ = sigaction(which, &before);
+        }
+    }
+}
+
+/// One of the signals that have been caught and not yet asked for.
+pub fn caught() -> Option<Caught> {
+    [false, true].into_iter().find_map(|from_terminal| {
+        let bits = &CAUGHT[usize::from(from_terminal)];
+        let signal = Signal::try_from(bits.load(Ordering::Relaxed).checked_ilog2()? as i32).ok()?;
+        bits.fetch_and(!(1 << signal as i32), Ordering::Relaxed);
+        Some(Caught { signal, from_terminal })
+    })
+}
+
+/// Nanoseconds on the clock that all processes share.
+pub fn monotonic_time() -> u64 {
+    ClockId::CLOCK_MONOTONIC.now().map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
+}
+
 /// How a process ended, to follow its name in a sentence.
 pub fn describe_exit(status: ExitStatus) -> String {
     match status.signal().map(Signal::try_from) {
+        Some(Ok(signal @ (Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP))) => format!("was stopped by {signal}"),
         Some(Ok(signal)) => format!("crashed with {signal}"),
         _ => format!("exited with status {}", status.code().unwrap_or(-1)),
     }
@@ -70,6 +115,17 @@ impl Pages {
         Some(Pages { start, size: length.get() })
     }
 
+    /// The first `size` bytes of a file, shared with every process that maps them.
+    pub fn of_file(file: &File, size: usize) -> io::Result<Pages> {
+        if file.metadata()?.len() < size as u64 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let length = NonZeroUsize::new(size).unwrap_or(NonZeroUsize::MIN);
+        // SAFETY: a new mapping overlaps nothing, and the file is long enough for it.
+        let start = unsafe { mmap(None, length, READ_WRITE, MapFlags::MAP_SHARED, file, 0) }?;
+        Ok(Pages { start, size: length.get() })
+    }
+
     pub fn address(&self) -> u64 {
         self.start.as_ptr() as u64
     }
@@ -88,10 +144,7 @@ pub struct SharedWord(Pages);
 impl SharedWord {
     pub fn new(file: &File) -> io::Result<SharedWord> {
         file.set_len(8)?;
-        // SAFETY: a new mapping overlaps nothing, and the file is long enough for it.
-        let start =
-            unsafe { mmap(None, NonZeroUsize::MIN.saturating_add(7), READ_WRITE, MapFlags::MAP_SHARED, file, 0) }?;
-        Ok(SharedWord(Pages { start, size: 8 }))
+        Pages::of_file(file, 8).map(SharedWord)
     }
 
     pub fn set(&self, value: u64) {

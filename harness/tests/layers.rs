@@ -7,7 +7,7 @@ use syn::visit::Visit;
 
 /// Each module may use only those before it, so there can be no cycle.
 const LAYERS: &str = "text units figures version model files system case judge platform allocator measure workload \
-    worker watch snapshot run report tools cli harness";
+    record worker snapshot run report tools cli harness";
 
 /// A source file, without its unit tests.
 struct File {

@@ -18,7 +18,7 @@ Examples:
   memback run cases/my-report.yaml             run one case
   memback new my-report --allocator torch      start a case from a template
   memback diff snapshots/GPU/OLD snapshots/GPU/NEW
-  memback watch -- python train.py             see whether a program's memory comes back
+  memback watch -- python train.py             name the line at which a program's memory grows
 
 Exit codes: 0 fine; 1 a leak, a failure or a difference; 2 bad usage or input; 3 no answer."
 )]
@@ -45,6 +45,7 @@ enum Command {
     Fuzz(fuzz::Args),
     Shrink(shrink::Args),
     Watch(watch::Args),
+    Explain(explain::Args),
     /// Print the JSON Schema of a case
     #[command(after_help = "Example:\n  memback schema > memback.schema.json")]
     Schema,
@@ -91,6 +92,7 @@ fn dispatch(cli: Cli) -> Done {
         Command::Fuzz(args) => args.run(skip),
         Command::Shrink(args) => args.run(skip),
         Command::Watch(args) => args.run(),
+        Command::Explain(args) => args.run(),
         Command::Schema => {
             say(&crate::case::schema::schema());
             Ok(Exit::Fine)

@@ -1,159 +1,114 @@
 //! `memback watch`.
 
-use super::common::{Done, Format, say};
-use crate::model::{Error, Exit, Meter, Verdict};
+use super::common::{Done, Format, tell};
+use super::findings::{ReportArgs, spare};
+use crate::model::Error;
 use crate::platform::Device;
-use crate::report::html::{Series, timeline};
-use crate::report::{json, text::painted};
+use crate::record::{Entry, Heading, Ledger, Options, Recording, Target, Watch};
+use crate::report;
 use crate::run::{Probe, Settings, SettingsArgs};
-use crate::system::{describe_exit, outlive};
-use crate::text::{clipped, inert};
-use crate::units::{MIB, bytes, parse_duration};
-use crate::watch::{Holder, Sample, Watched, watch};
+use crate::units::parse_duration;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-const PLOT_WIDTH: usize = 60;
-
-/// Run any program, plot its device and pinned memory, and say whether it all came back
+/// Run a program, and name the line at which its GPU memory grows
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  memback watch --html memory.html -- python train.py --epochs 1")]
+#[command(after_help = "\
+Examples:
+  memback watch -- python train.py --epochs 1
+  memback watch -o run.memback --html memory.html -- ./server
+  memback watch --pid 4711 --for 5min")]
 pub struct Args {
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    #[arg(required_unless_present = "pid", trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+    /// Also save the recording, for `memback explain` and `memback import`
+    #[arg(short, long, value_name = "FILE", value_parser = super::common::page)]
+    output: Option<PathBuf>,
+    /// Load nothing into the program, and look at it from outside only
+    #[arg(long)]
+    no_record: bool,
+    /// Instead, look at a running process from outside, until it ends or you press Ctrl-C
+    #[arg(long, value_name = "N", conflicts_with = "command")]
+    pid: Option<u32>,
+    /// Stop looking at that process after this long
+    #[arg(long = "for", value_name = "TIME", requires = "pid", conflicts_with = "command", value_parser = parse_duration)]
+    time: Option<Duration>,
     /// auto, cuda or cuda:N
     #[arg(long, env = "MEMBACK_DEVICE", default_value = "auto")]
     device: Device,
-    /// The time between samples
+    /// The least time between samples of the driver's own figure
     #[arg(long, value_name = "TIME", default_value = "50ms", value_parser = parse_duration)]
     interval: Duration,
     /// How long memory may take to come back after the program has ended
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = parse_duration)]
     within: Duration,
-    /// How to print the results. With json, the program's output goes to stderr
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    /// Also write the plot as a web page
-    #[arg(long, value_name = "FILE", value_parser = super::common::page)]
-    html: Option<PathBuf>,
-}
-
-fn conclusion(watched: &Watched) -> (Verdict, String) {
-    let ours = watched.holders.iter().any(|holder| holder.descendant);
-    match (watched.end.device, watched.shmem) {
-        _ if ours => {
-            (Verdict::Leak, "not everything came back: a process that the program started still holds memory".into())
-        }
-        (None, _) => (
-            Verdict::Inconclusive,
-            "no process of the program holds pinned memory; device memory is unmeasured without a real GPU".into(),
-        ),
-        (_, Some(kept)) => {
-            (Verdict::Inconclusive, format!("the system's shared memory is {} higher than before", bytes(kept)))
-        }
-        (Some(end @ ..=0), _)
-            if watched.ids_match || (watched.holders.is_empty() && (end == 0 || watched.company.is_some())) =>
-        {
-            (Verdict::Pass, "everything came back".into())
-        }
-        (Some(held), _) if watched.holders.is_empty() && watched.company == Some(false) => {
-            (Verdict::Leak, format!("{} did not come back, and NVML names no holder", bytes(held)))
-        }
-        (Some(held), _)
-            if watched.ids_match && watched.holders.iter().filter_map(|holder| holder.device).sum::<i64>() >= held =>
-        {
-            (
-                Verdict::Pass,
-                format!("everything of the program's came back; other processes have taken {} since", bytes(held)),
-            )
-        }
-        (Some(held), _) => (
-            Verdict::Inconclusive,
-            format!("the card's use has changed by {}, and whose memory that is cannot be told", bytes(held)),
-        ),
-    }
-}
-
-fn describe(holder: &Holder) -> String {
-    let command = holder.command.as_deref().map(|command| format!(" ({})", clipped(command, 80))).unwrap_or_default();
-    let whose = if holder.descendant { "started by the program" } else { "not known to be the program's" };
-    let device = holder.device.map_or_else(|| "no listed".into(), bytes);
-    format!("process {}{command}, {whose}, holds {device} device and {} pinned memory", holder.pid, bytes(holder.host))
-}
-
-fn sparkline(series: &Series) -> String {
-    let Some(peak) = series.values.iter().copied().max().flatten() else {
-        return format!("{:<7}unmeasured", series.meter);
-    };
-    let bars = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let bar = |chunk: &[Option<i64>]| {
-        bars[((chunk.iter().copied().max().flatten().unwrap_or(0).max(0) * 8) as u64).div_ceil(peak.max(1) as u64)
-            as usize]
-    };
-    let plot: String = series.values.chunks(series.values.len().div_ceil(PLOT_WIDTH)).map(bar).collect();
-    let end = series.values.last().copied().flatten().unwrap_or(0);
-    format!("{:<7}|{plot}| peak {} MiB, at the end {}", series.meter, peak / MIB, bytes(end))
+    /// The time between lines of progress, on stderr
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
+    progress: Duration,
+    #[command(flatten)]
+    report: ReportArgs,
 }
 
 impl Args {
     pub fn run(self) -> Done {
+        let named = || self.command.iter().map(Path::new);
+        spare("-o", self.output.as_deref(), named().chain(self.report.html.as_deref()))?;
+        spare("--html", self.report.html.as_deref(), named())?;
         let settings = Settings::new(SettingsArgs { device: self.device, ..SettingsArgs::default() }, Vec::new())?;
         let probe = Probe::take(&settings)?;
         drop(probe.take_spare());
+        // A program of its own never uses the simulated GPU.
         let gpus = match self.device {
             _ if probe.host.simulated => &[][..],
             Device::Cuda(Some(_)) => &probe.gpus,
             _ => &probe.host.gpus,
         };
+        let heading = Heading {
+            subject: self.subject(),
+            machine: (!probe.host.simulated).then(|| probe.machine.clone()),
+            hooked: self.pid.is_none() && !self.no_record,
+        };
+
+        let mut recording = self.output.as_ref().map(|path| Recording::create(path, &heading)).transpose()?;
+        let mut ledger = Ledger::default();
+        let mut next_progress = self.progress.as_secs_f64();
+        let mut take = |entry: Entry| {
+            recording.iter_mut().for_each(|recording| recording.add(&entry));
+            if let Entry::Sample(sample) = &entry
+                && sample.seconds >= next_progress
+            {
+                next_progress = sample.seconds + self.progress.as_secs_f64();
+                tell(&report::findings::progress(&ledger.findings(&heading, Options::default())));
+            }
+            ledger.take(entry);
+        };
+        let watch = Watch { gpus, interval: self.interval, within: self.within, take: &mut take };
+        let verb = if self.pid.is_some() { "watch" } else { "run" };
+        watch.run(self.target()).map_err(|error| Error::io(verb, heading.subject.as_ref(), error))?;
+
+        let saved = recording.map(Recording::finish).transpose();
+        let exit = self.report.deliver(&ledger, &heading)?;
+        saved.map(|_| exit)
+    }
+
+    fn subject(&self) -> String {
+        match self.pid {
+            Some(pid) => format!("process {pid}"),
+            None => self.command.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" "),
+        }
+    }
+
+    fn target(&self) -> Target {
+        if let Some(pid) = self.pid {
+            return Target::Process { pid, time: self.time };
+        }
         let mut command = std::process::Command::new(&self.command[0]);
         command.args(&self.command[1..]);
-        if self.format == Format::Json {
+        if self.report.format == Format::Json {
             command.stdout(std::io::stderr());
         }
-        // Ctrl-C ends the program, and that is when the answer is wanted.
-        outlive(nix::sys::signal::Signal::SIGINT);
-        let watched = watch(command, gpus, self.interval, self.within)
-            .map_err(|error| Error::io("run", self.command[0].as_ref(), error))?;
-
-        let (verdict, reason) = conclusion(&watched);
-        let series = |meter, value: fn(&Sample) -> Option<i64>| Series {
-            meter,
-            old: false,
-            values: watched.samples.iter().map(value).collect(),
-        };
-        let series = [series(Meter::Device, |sample| sample.device), series(Meter::Host, |sample| Some(sample.host))];
-        let ran = format!(
-            "{} {}; watched for {:.1} s",
-            self.command[0].to_string_lossy(),
-            describe_exit(watched.status),
-            watched.end.seconds
-        );
-        let lines: Vec<String> = std::iter::once(ran).chain(watched.holders.iter().map(describe)).collect();
-        say(&match self.format {
-            Format::Text => {
-                let text: String = series
-                    .iter()
-                    .map(sparkline)
-                    .chain(lines.iter().cloned())
-                    .map(|line| format!("{}\n", inert(&line)))
-                    .collect();
-                format!("{text}{}: {reason}\n", painted(verdict, &verdict.to_string()))
-            }
-            Format::Json => json::printed(&serde_json::json!({
-                "format": json::FORMAT, "machine": (!probe.host.simulated).then_some(&probe.machine), "verdict": verdict, "reason": reason,
-                "status": watched.status.code(), "end": watched.end, "holders": watched.holders, "samples": watched.samples,
-            })),
-        });
-        if let Some(path) = &self.html {
-            let labels: Vec<String> = watched.samples.iter().map(|sample| format!("{:.2} s", sample.seconds)).collect();
-            crate::files::replace(path, &timeline(&format!("memback: {reason}"), &lines, &series, &labels))?;
-        }
-        Ok(match verdict {
-            Verdict::Pass => Exit::Fine,
-            Verdict::Leak => Exit::Wrong,
-            _ => Exit::NoAnswer,
-        })
+        Target::Program { command: command.into(), hooked: !self.no_record }
     }
 }

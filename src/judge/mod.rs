@@ -5,6 +5,7 @@ mod compare;
 mod further;
 mod growth;
 mod noise;
+mod timeline;
 mod trace;
 mod verdict;
 
@@ -12,5 +13,6 @@ pub use compare::{Comparison, Limits, compare, missed};
 pub use further::{Further, RuledOut, Tracked, judge_further};
 pub use growth::{Growth, Series, Trend};
 pub use noise::{Coverage, Next, Noise, View, ended_clean, next_attempt, trusted};
+pub use timeline::{Course, Level, MANY_RISES, Moment, Timeline};
 pub use trace::{Culprit, Evidence, Problem, Stop, Trace};
 pub use verdict::{Judgement, Leak, Subject, judge};

@@ -2,8 +2,7 @@
 //! maud escapes everything that is not the page's own.
 
 use super::diff::{Section, sections, summary};
-pub use super::plot::Series;
-use super::plot::{of_tables, plot};
+use super::plot::of_tables;
 use super::text;
 use crate::model::{Broken, Exit, Machine, Meter, Verdict};
 use crate::run::{Outcome, Tally};
@@ -25,7 +24,7 @@ struct Item<'a> {
     notable: bool,
 }
 
-fn page(title: &str, lines: &[String], body: Markup) -> String {
+pub(super) fn page(title: &str, lines: &[String], body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -161,9 +160,4 @@ pub fn diff(diff: &Diff) -> String {
         (tests(&machines, &items.collect::<Vec<_>>()))
     };
     page(&format!("memback: {}", summary(diff)), &machines, body)
-}
-
-/// A page with one plot over time.
-pub fn timeline(title: &str, lines: &[String], series: &[Series], labels: &[String]) -> String {
-    page(title, lines, html! { (legend(&[Meter::Device, Meter::Host], false)) (plot(series, labels, "time")) })
 }

@@ -2,6 +2,8 @@
 
 mod diagnostic;
 pub mod diff;
+pub mod findings;
+pub mod findings_page;
 pub mod html;
 pub mod json;
 mod plot;

@@ -1,4 +1,4 @@
-//! Bytes held over steps or over time, as inline SVG.
+//! Bytes held over steps, as inline SVG.
 
 use crate::model::Meter;
 use crate::snapshot::Table;
@@ -11,7 +11,7 @@ const LEFT: f64 = 70.0;
 const TOP: f64 = 12.0;
 const BOTTOM: f64 = 22.0;
 
-pub struct Series {
+struct Series {
     pub meter: Meter,
     pub old: bool,
     /// One for each position. `None` leaves a gap.
@@ -19,7 +19,7 @@ pub struct Series {
 }
 
 /// `labels` name the positions, and `axis` says what they are.
-pub fn plot(series: &[Series], labels: &[String], axis: &str) -> Markup {
+fn plot(series: &[Series], labels: &[String], axis: &str) -> Markup {
     let values = || series.iter().flat_map(|series| series.values.iter().flatten().copied()).chain([0]);
     let (low, high) = (values().min().unwrap_or(0), values().max().unwrap_or(0));
     let count = series.iter().map(|series| series.values.len()).max().unwrap_or(0).max(1);

@@ -1,8 +1,11 @@
-//! Turns allocation traces into cases.
+//! Turns allocation traces into cases, and into the entries of a recording.
 
+mod comments;
+mod entries;
 mod fold;
 mod moves;
 mod pickle;
+mod recording;
 mod replay;
 mod rmm;
 mod rmm_row;
@@ -10,4 +13,4 @@ mod sniff;
 mod torch;
 mod trace;
 
-pub use sniff::import;
+pub use sniff::{Wanted, entries, import};

@@ -1,15 +1,15 @@
 //! Gives the buffers and streams of a trace small numbers in place of their addresses.
 
-use super::trace::Event;
+use super::trace::{Allocation, Event};
 use crate::case::{Action, Alloc, Free, Step};
-use crate::model::{Cache, Kind};
+use crate::model::{Cache, Kind, Pos};
 use crate::text::counted;
 use std::collections::{BTreeSet, HashMap};
 
 /// An event with numbers for names. A buffer takes the lowest free number, so that loops repeat exactly.
 #[derive(PartialEq, Eq, Hash)]
 pub enum Move {
-    Alloc { name: u32, size: i64, stream: usize },
+    Alloc { name: u32, size: i64, kind: Kind, stream: usize, site: u32 },
     Free { name: u32 },
     Trim,
 }
@@ -19,15 +19,17 @@ impl Move {
         matches!(self, Move::Alloc { .. })
     }
 
+    /// An `alloc` step has the number of its site where a step of a file has its line.
     pub fn step(&self) -> Step {
-        Step::from(match *self {
-            Move::Alloc { name, size, stream } => {
+        match *self {
+            Move::Alloc { name, size, kind, stream, site } => {
                 let stream = (stream > 0).then(|| format!("s{stream}").into());
-                Action::Alloc(Alloc { stream, ..Alloc::new(format!("b{name}"), size, Kind::Device) }.into())
+                let action = Action::Alloc(Alloc { stream, ..Alloc::new(format!("b{name}"), size, kind) }.into());
+                Step { at: Pos { line: site, column: 0 }, ..action.into() }
             }
-            Move::Free { name } => Action::Free(Free::new(format!("b{name}")).into()),
-            Move::Trim => Action::Trim(Some(Cache::Device)),
-        })
+            Move::Free { name } => Action::Free(Free::new(format!("b{name}")).into()).into(),
+            Move::Trim => Action::Trim(Some(Cache::Device)).into(),
+        }
     }
 }
 
@@ -39,7 +41,7 @@ pub struct Moves {
 
 impl Moves {
     /// Adds to `notes` wherever the moves depart from the events.
-    pub fn of(events: Vec<Event>, most_streams: usize, notes: &mut Vec<String>) -> Moves {
+    pub fn of(events: Vec<Event>, most_streams: usize, site_of: impl Fn(u32) -> u32, notes: &mut Vec<String>) -> Moves {
         let mut buffers = Buffers::default();
         let mut streams = Streams { numbers: HashMap::new(), most: most_streams };
         let mut moves = Vec::new();
@@ -47,16 +49,24 @@ impl Moves {
         for event in events {
             match event {
                 Event::Trim => moves.push(Move::Trim),
-                Event::Alloc { size, address, .. } if !(1..1 << 62).contains(&size) || address == 0 => empty += 1,
-                Event::Alloc { address, size, stream } => {
+                Event::Alloc(Allocation { size, address, .. }) if !(1..1 << 62).contains(&size) || address == 0 => {
+                    empty += 1
+                }
+                Event::Alloc(Allocation { address, size, kind, stream, stack, .. }) => {
                     if let Some(name) = buffers.free(address) {
                         overlaid += 1;
                         moves.push(Move::Free { name });
                     }
-                    moves.push(Move::Alloc { name: buffers.alloc(address), size, stream: streams.number(stream) });
+                    moves.push(Move::Alloc {
+                        name: buffers.alloc(address),
+                        size,
+                        kind,
+                        stream: streams.number(stream),
+                        site: site_of(stack),
+                    });
                 }
-                Event::Free { address: 0 } => {}
-                Event::Free { address } => match buffers.free(address) {
+                Event::Free { address: 0, .. } => {}
+                Event::Free { address, .. } => match buffers.free(address) {
                     Some(name) => moves.push(Move::Free { name }),
                     None => unmatched += 1,
                 },

@@ -1,9 +1,10 @@
 //! From the events of a trace to the steps of a case.
 
+use super::comments::Sites;
 use super::fold::fold;
 use super::moves::{Move, Moves};
 use super::trace::Trace;
-use crate::allocator::{Profile, Returns};
+use crate::allocator::{Engine, Framework, Profile, Returns};
 use crate::case::*;
 use crate::model::*;
 use crate::text::{counted, quoted};
@@ -14,18 +15,19 @@ const MOST_STREAMS: usize = 64;
 /// PyTorch hands out the 32 streams of one priority in turn, so a 33rd would be the first again.
 const MOST_TORCH_STREAMS: usize = 32;
 
-/// The case that replays `trace`, and notes on where it departs from it.
-pub fn replay(trace: Trace, file: &str, allocator: Option<&str>) -> Result<(Case, Vec<String>), String> {
+/// The YAML of the case that replays `trace`, and notes on where it departs from it.
+pub fn replay(trace: Trace, file: &str, allocator: Option<&str>) -> Result<(String, Vec<String>), String> {
     let allocator = allocator.unwrap_or(trace.allocator);
     let mut notes = trace.notes;
-    let Moves { moves, streams } = Moves::of(trace.events, most_streams(allocator), &mut notes);
+    let sites = Sites::of(&trace.stacks);
+    let Moves { moves, streams } =
+        Moves::of(trace.events, most_streams(allocator), |stack| sites.number_of(stack), &mut notes);
     if !moves.iter().any(Move::is_alloc) {
         return Err(format!("it is {}, but has no allocation", trace.origin));
     }
-    let closing = match Returns::of(allocator) {
-        Returns::AtFree => Vec::new(),
-        Returns::AtTrim | Returns::Never => vec![Action::Sync(None), Action::Trim(None)],
-    };
+    let has_a_pool = moves.iter().any(|step| matches!(step, Move::Alloc { kind: Kind::Pooled, .. }));
+    let needs_a_trim = has_a_pool || Returns::of(allocator) != Returns::AtFree;
+    let closing = if needs_a_trim { vec![Action::Sync(None), Action::Trim(None)] } else { Vec::new() };
     let Body { mut steps, live, replayed } = Body::of(&moves, MAX_STEPS - streams - closing.len());
     let is_cut = replayed < moves.len();
     if is_cut {
@@ -57,16 +59,20 @@ pub fn replay(trace: Trace, file: &str, allocator: Option<&str>) -> Result<(Case
         source: Some(file.into()),
         allocators: vec![allocator.into()],
         env,
+        // What such an allocator keeps is no leak.
+        ends: Vec::from_iter(
+            (Returns::of(allocator) == Returns::Never).then(|| Ends { steady: true, expect: Expect::default() }),
+        ),
         setup: (1..=streams).map(create_stream).collect(),
         steps,
         timeout: (replayed > 30_000).then(|| Duration::from_secs(replayed as u64 / 500)),
         ..Case::default()
     };
-    Ok((case, notes))
+    Ok((sites.commented(&case), notes))
 }
 
 fn is_torch(allocator: &str) -> bool {
-    Profile::named(allocator).is_some() && allocator.starts_with("torch")
+    Profile::named(allocator).is_some_and(|profile| profile.engine == Engine::Python(Framework::Torch))
 }
 
 /// How many streams a case can tell apart on `allocator`, besides the default one.

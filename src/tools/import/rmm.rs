@@ -6,7 +6,8 @@ use crate::allocator::DRIVER;
 use crate::text::{CONFLICT_HELP, counted, decode, is_conflict_marker};
 use csv::StringRecord;
 
-const NEITHER: &str = "it is neither an RMM log (`Time,Action,Pointer,Size,Stream`) nor a PyTorch memory snapshot";
+const NEITHER: &str =
+    "it is neither a recording, an RMM log (`Time,Action,Pointer,Size,Stream`) nor a PyTorch memory snapshot";
 const DEBUG_LOG: &str = "this is RMM's debug log; import the CSV log of allocations, which \
     `rmm.enable_logging(log_file_name=\"log.csv\")` or `logging_resource_adaptor` writes";
 
@@ -69,7 +70,7 @@ fn read_rows(columns: &Columns, text: &str, heading_line: usize, mut trace: Trac
                 let rest = text[record.position().map_or(0, csv::Position::byte) as usize..].trim_start_matches('\n');
                 let line = heading_line + text[..text.len() - rest.len()].matches('\n').count() + 1;
                 if records.next().is_none() && columns.is_cut_off(&record, &previous) {
-                    trace.notes.push(format!("the log is cut off in line {line}, which is left out"));
+                    trace.note_gap(format!("the log is cut off in line {line}, which is left out"));
                     trace.frees_the_rest = true;
                 } else if !resembles_row(rest) {
                     trace.notes.push(format!("left out the text below the log, from line {line}"));

@@ -1,6 +1,6 @@
 //! What one line of an RMM log is: the heading, a row, the start of a row, or other text.
 
-use super::trace::Event;
+use super::trace::{Allocation, Event};
 use crate::text::quoted;
 use csv::StringRecord;
 
@@ -23,6 +23,7 @@ pub struct Columns {
     pointer: usize,
     size: usize,
     stream: Option<usize>,
+    time: Option<usize>,
 }
 
 impl Columns {
@@ -37,6 +38,7 @@ impl Columns {
                 pointer: column("pointer")?,
                 size: column("size")?,
                 stream: column("stream"),
+                time: column("time"),
                 names,
             })
         })
@@ -67,15 +69,19 @@ impl Columns {
             Some(value) if column != self.size || value < 1 << 62 => Ok(value),
             _ => Err(format!("{} is no {}", quoted(&record[column]), self.names[column])),
         };
+        let time = self.time.and_then(|column| time_of_day(&record[column]));
         match record[self.action].to_lowercase().as_str() {
             "action" => Ok(Row::Heading),
             "allocate failure" => Ok(Row::FailedAllocation),
-            "allocate" => Ok(Row::Event(Event::Alloc {
-                address: field(self.pointer)?,
-                size: field(self.size)? as i64,
-                stream: self.stream.map_or(Ok(0), field)?,
-            })),
-            "free" | "deallocate" => Ok(Row::Event(Event::Free { address: field(self.pointer)? })),
+            "allocate" => {
+                let plain = Allocation::plain(
+                    field(self.pointer)?,
+                    field(self.size)? as i64,
+                    self.stream.map_or(Ok(0), field)?,
+                );
+                Ok(Row::Event(Event::Alloc(Allocation { time, ..plain })))
+            }
+            "free" | "deallocate" => Ok(Row::Event(Event::Free { address: field(self.pointer)?, time })),
             other => Err(format!("{} is no action", quoted(other))),
         }
     }
@@ -148,4 +154,12 @@ fn number(text: &str) -> Option<u64> {
         // pandas writes `512.0` once a column has had a gap.
         None => text.strip_suffix(".0").unwrap_or(text).parse().ok(),
     }
+}
+
+/// `10:00:00.123456`, or with a colon before the microseconds, as nanoseconds since midnight.
+fn time_of_day(text: &str) -> Option<u64> {
+    let parts: Vec<&str> = text.split([':', '.', ',']).collect();
+    let [hours, minutes, seconds] = [0, 1, 2].map(|index| parts.get(index)?.parse::<u8>().ok().map(u64::from));
+    let fraction: f64 = format!("0.{}", parts.get(3).unwrap_or(&"0")).parse().ok()?;
+    Some((hours? * 3600 + minutes? * 60 + seconds?) * 1_000_000_000 + (fraction.min(1.0) * 1e9) as u64)
 }

@@ -1,0 +1,51 @@
+//! What `watch` and `explain` share: how their findings are judged and printed.
+
+use super::common::{Done, Format, say};
+use crate::model::{Error, Exit, Verdict};
+use crate::record::{Heading, Ledger, Options};
+use crate::report;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct ReportArgs {
+    /// How to print the results. With json, a watched program's output goes to stderr
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: Format,
+    /// Also write the results as one web page
+    #[arg(long, value_name = "FILE", value_parser = super::common::page)]
+    pub html: Option<PathBuf>,
+    /// Also call it a leak if memory was never freed, though it did not grow
+    #[arg(long)]
+    fail_on_never_freed: bool,
+}
+
+impl ReportArgs {
+    pub fn deliver(&self, ledger: &Ledger, heading: &Heading) -> Done {
+        let findings = ledger.findings(heading, Options { fail_on_never_freed: self.fail_on_never_freed });
+        say(&match self.format {
+            Format::Text => report::findings::text(&findings),
+            Format::Json => report::findings::json(&findings),
+        });
+        if let Some(path) = &self.html {
+            crate::files::replace(path, &report::findings_page::html(&findings))?;
+        }
+        Ok(match findings.verdict {
+            Verdict::Pass => Exit::Fine,
+            Verdict::Leak => Exit::Wrong,
+            _ => Exit::NoAnswer,
+        })
+    }
+}
+
+/// Refuses to write a result over a file that the command needs.
+pub fn spare<'a>(option: &str, output: Option<&Path>, needed: impl IntoIterator<Item = &'a Path>) -> Result<(), Error> {
+    let Some(output) = output else { return Ok(()) };
+    let is_same = |other: &Path| {
+        other == output
+            || other.canonicalize().is_ok_and(|other| output.canonicalize().is_ok_and(|output| output == other))
+    };
+    if needed.into_iter().any(is_same) {
+        return Err(Error::Input(format!("{option} would overwrite {}, which this command uses", output.display())));
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! Whether memory outlived a program.
+
+use super::Ending;
+use crate::model::Verdict;
+use crate::units::bytes;
+use nix::sys::signal::Signal;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+impl Ending {
+    pub fn status(&self) -> Option<ExitStatus> {
+        self.wait_status.map(ExitStatus::from_raw)
+    }
+
+    /// Whether the program failed by itself, as opposed to finishing or being asked to stop.
+    pub(super) fn failed(&self) -> bool {
+        let asked_to_stop =
+            |signal: i32| [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].iter().any(|it| *it as i32 == signal);
+        // A shell, and many programs, exit with 128 and the signal's number.
+        let signal = |status: ExitStatus| status.signal().or(status.code().map(|code| code - 128));
+        self.status().is_some_and(|status| !status.success() && !signal(status).is_some_and(asked_to_stop))
+    }
+
+    /// The verdict on what was left once the program had ended, and the reason.
+    pub(super) fn aftermath(&self) -> (Verdict, String) {
+        if self.holders.iter().any(|holder| holder.descendant) {
+            return (
+                Verdict::Leak,
+                "not everything came back: a process that the program started still holds memory".into(),
+            );
+        }
+        let Some(held) = self.last_sample.device else {
+            let reason =
+                "no process of the program holds pinned memory; device memory is unmeasured without a real GPU";
+            return (Verdict::Inconclusive, reason.into());
+        };
+        if let Some(kept) = self.shared_memory_kept {
+            return (
+                Verdict::Inconclusive,
+                format!("the system's shared memory is {} higher than before", bytes(kept)),
+            );
+        }
+        let no_holder = self.holders.is_empty();
+        // Below 0, somebody else has let go of memory, which only NVML can show to be so.
+        let is_back = held <= 0 && (self.ids_match || (no_holder && (held == 0 || self.had_neighbours.is_some())));
+        let of_others = self.holders.iter().filter_map(|holder| holder.device).fold(0, i64::saturating_add);
+        if is_back {
+            (Verdict::Pass, "everything came back".into())
+        } else if no_holder && self.had_neighbours == Some(false) {
+            (Verdict::Leak, format!("{} did not come back, and NVML names no holder", bytes(held)))
+        } else if self.ids_match && of_others >= held {
+            (
+                Verdict::Pass,
+                format!("everything of the program's came back; other processes have taken {} since", bytes(held)),
+            )
+        } else {
+            (
+                Verdict::Inconclusive,
+                format!("the card's use has changed by {}, and whose memory that is cannot be told", bytes(held)),
+            )
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! The library that `memback watch` preloads into a program. It only writes down what happens, and memback
+//! interprets that in another process.
+//!
+//! It must never change what the program does. So it prints nothing, keeps no file open, starts no thread, never
+//! takes Python's lock, and falls silent when it cannot write. `src/build.rs` compiles it with no dependencies.
+
+mod calls;
+mod driver;
+mod frameworks;
+mod lookup;
+mod native;
+mod python;
+mod recorder;
+mod ring;
+mod system;
+mod wire;

@@ -1,0 +1,205 @@
+//! The calling thread's Python frames, read straight from the interpreter's memory.
+//!
+//! A framework calls the driver with its own lock held and Python's released, so taking Python's here could
+//! deadlock. None is needed: a thread's frames do not change while it is inside a call.
+
+use super::lookup::find;
+use super::system::RTLD_DEFAULT;
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::OnceLock;
+
+const MOST_FRAMES: usize = 256;
+/// Where an object has its type, and a string its length and its flags, in every version that has a global lock.
+const TYPE: usize = 8;
+const STRING_LENGTH: usize = 16;
+const STRING_FLAGS: usize = 32;
+
+/// One frame, by its code object and its place in that.
+#[derive(Hash)]
+pub struct Frame {
+    code: usize,
+    /// In bytes from the code's first instruction.
+    instruction: isize,
+    /// Tells a code object from an earlier one at the same address.
+    name: usize,
+}
+
+/// Where one version of Python keeps what is needed, in bytes from the start of each structure.
+struct Layout {
+    /// The offsets to follow from a thread's state to its innermost frame.
+    to_innermost_frame: Vec<usize>,
+    previous_frame: usize,
+    frame_code: usize,
+    frame_instruction: usize,
+    /// Where a code object's instructions start. In 3.10 a frame has their index instead of their address.
+    code_instructions: Option<usize>,
+    code_file: usize,
+    code_name: usize,
+    /// Where the characters start, in a string of ASCII and in any other.
+    string_data: [usize; 2],
+}
+
+struct Interpreter {
+    layout: Layout,
+    code_type: usize,
+    is_running: unsafe extern "C" fn() -> c_int,
+    this_thread: unsafe extern "C" fn() -> usize,
+    line_of: unsafe extern "C" fn(usize, c_int) -> c_int,
+}
+
+static INTERPRETER: OnceLock<Result<Option<Interpreter>, String>> = OnceLock::new();
+
+/// Looks for Python in this process, once. Returns what to tell the user if its frames cannot be read.
+pub fn find_interpreter() -> Option<&'static String> {
+    INTERPRETER.get_or_init(Interpreter::find).as_ref().err()
+}
+
+fn interpreter() -> Option<&'static Interpreter> {
+    INTERPRETER.get()?.as_ref().ok()?.as_ref()
+}
+
+pub fn address_in_interpreter() -> Option<usize> {
+    interpreter().map(|interpreter| interpreter.code_type)
+}
+
+/// # Safety
+/// The address must be that of a live `T`.
+unsafe fn read<T>(address: usize) -> T {
+    // SAFETY: the caller vouches for the address.
+    unsafe { (address as *const T).read() }
+}
+
+impl Interpreter {
+    fn find() -> Result<Option<Interpreter>, String> {
+        let Some(get_version) = find(RTLD_DEFAULT, c"Py_GetVersion") else { return Ok(None) };
+        // SAFETY: in every version this function takes nothing, needs no lock, and returns a static text.
+        let version =
+            unsafe { CStr::from_ptr(std::mem::transmute::<usize, extern "C" fn() -> *const c_char>(get_version)()) };
+        let version = version.to_string_lossy();
+        let number = version.split(' ').next().unwrap_or_default();
+        let variant = if version.contains("free-threading") { " without its global lock" } else { "" };
+        let minor = number.strip_prefix("3.").and_then(|rest| rest.split('.').next()?.parse().ok());
+        let found = if variant.is_empty() { minor.and_then(Interpreter::of_version) } else { None };
+        found.map(Some).ok_or_else(|| {
+            format!("the frames of Python {number}{variant} cannot be read, so its stacks are native ones; 3.10 to 3.15 can be")
+        })
+    }
+
+    fn of_version(minor: u32) -> Option<Interpreter> {
+        let symbol = |name| find(RTLD_DEFAULT, name);
+        // SAFETY: these are the signatures of the three functions in every version that has a layout.
+        unsafe {
+            Some(Interpreter {
+                layout: Layout::of(minor)?,
+                code_type: symbol(c"PyCode_Type")?,
+                is_running: std::mem::transmute::<usize, unsafe extern "C" fn() -> c_int>(symbol(c"Py_IsInitialized")?),
+                this_thread: std::mem::transmute::<usize, unsafe extern "C" fn() -> usize>(symbol(
+                    c"PyGILState_GetThisThreadState",
+                )?),
+                line_of: std::mem::transmute::<usize, unsafe extern "C" fn(usize, c_int) -> c_int>(symbol(
+                    c"PyCode_Addr2Line",
+                )?),
+            })
+        }
+    }
+}
+
+impl Layout {
+    fn of(minor: u32) -> Option<Layout> {
+        let fixed = |to_innermost_frame: &[usize],
+                     [previous_frame, frame_code, frame_instruction]: [usize; 3],
+                     code_instructions,
+                     code_file| Layout {
+            to_innermost_frame: to_innermost_frame.into(),
+            previous_frame,
+            frame_code,
+            frame_instruction,
+            code_instructions,
+            code_file,
+            code_name: code_file + 8,
+            string_data: if minor < 12 { [48, 72] } else { [40, 56] },
+        };
+        // From 3.13 on, `_PyRuntime` starts with a table of offsets. These are the places in that table.
+        let published = |thread: usize, frame: usize, code: usize| {
+            let table = find(RTLD_DEFAULT, c"_PyRuntime")?;
+            // SAFETY: the table starts with its name, and has these entries in this version.
+            let entry = |place: usize| unsafe { read::<usize>(table + place) };
+            let frame_fields = [entry(frame), entry(frame + 8), entry(frame + 16)];
+            let layout = fixed(&[entry(thread)], frame_fields, Some(entry(code + 64)), entry(code));
+            (entry(0).to_ne_bytes() == *b"xdebugpy").then_some(layout)
+        };
+        match minor {
+            10 => Some(fixed(&[24], [24, 32, 96], None, 104)),
+            11 => Some(fixed(&[56, 8], [48, 32, 56], Some(184), 112)),
+            12 => Some(fixed(&[56, 0], [8, 0, 56], Some(192), 112)),
+            13 => published(184, 232, 280),
+            14 => published(208, 256, 320),
+            15 => published(208, 320, 384),
+            _ => None,
+        }
+    }
+
+    /// # Safety
+    /// The address must be that of a live string.
+    unsafe fn string(&self, address: usize) -> String {
+        // SAFETY: a compact string has `length` characters of `width` bytes each after its header.
+        unsafe {
+            let (length, flags) = (read::<usize>(address + STRING_LENGTH), read::<u32>(address + STRING_FLAGS));
+            let (width, is_compact, is_ascii) = ((flags >> 2 & 7) as usize, flags & 32 != 0, flags & 64 != 0);
+            if !is_compact {
+                return "?".into();
+            }
+            let data = address + self.string_data[usize::from(!is_ascii)];
+            let character = |index: usize| match width {
+                1 => read::<u8>(data + index).into(),
+                2 => read::<u16>(data + 2 * index).into(),
+                _ => read::<u32>(data + 4 * index),
+            };
+            (0..length).map(|index| char::from_u32(character(index)).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+        }
+    }
+}
+
+/// Innermost first. There are none unless this thread is running Python.
+pub fn frames() -> Vec<Frame> {
+    let mut frames = Vec::new();
+    let Some(Interpreter { layout, code_type, is_running, this_thread, .. }) = interpreter() else { return frames };
+    // SAFETY: the two functions need no lock. Each pointer that is followed is null or leads to this thread's own
+    // state, its frames or their code, none of which changes until this call returns.
+    unsafe {
+        let follow = |address: usize, offset: &usize| if address == 0 { 0 } else { read::<usize>(address + offset) };
+        let thread = if is_running() == 0 { 0 } else { this_thread() };
+        let mut frame = layout.to_innermost_frame.iter().fold(thread, follow);
+        frames.reserve(if frame == 0 { 0 } else { 32 });
+        while frame != 0 && frames.len() < MOST_FRAMES {
+            // The lowest bits are flags from 3.14 on. A frame that only marks a call from C has no code.
+            let code = read::<usize>(frame + layout.frame_code) & !7;
+            if follow(code, &TYPE) == *code_type {
+                let instruction = match layout.code_instructions {
+                    Some(start) => {
+                        read::<isize>(frame + layout.frame_instruction).wrapping_sub((code + start) as isize)
+                    }
+                    None => 2 * read::<c_int>(frame + layout.frame_instruction) as isize,
+                };
+                frames.push(Frame { code, instruction, name: read(code + layout.code_name) });
+            }
+            frame = read(frame + layout.previous_frame);
+        }
+    }
+    frames
+}
+
+/// The text of frames that this thread has just read.
+pub fn text(frames: &[Frame]) -> Vec<u8> {
+    let Some(Interpreter { layout, line_of, .. }) = interpreter() else { return Vec::new() };
+    let line = |frame: &Frame| {
+        // SAFETY: the frame keeps its code and that code's strings alive. Finding a line changes nothing.
+        let (line, name, file) = unsafe {
+            let line = line_of(frame.code, frame.instruction as c_int);
+            (line, layout.string(frame.name), layout.string(read(frame.code + layout.code_file)))
+        };
+        // 3.12 marks a call from C with code of this name.
+        if file == "<shim>" { String::new() } else { format!("p\t{}\t{name}\t{file}\0", line.max(0)) }
+    };
+    frames.iter().map(line).collect::<String>().into_bytes()
+}

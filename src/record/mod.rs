@@ -1,0 +1,32 @@
+//! Records a program that nobody controls, and finds the lines at which its memory grows.
+//!
+//! `hook/` and `agent/` run inside the program. Everything else here runs in memback: it turns what they write
+//! into [`Entry`] values, stores those as a recording, and reads them into a [`Ledger`] that gives [`Findings`].
+
+mod aftermath;
+mod entry;
+mod file;
+mod findings;
+mod frames;
+mod install;
+mod ledger;
+mod outside;
+mod process;
+mod rings;
+mod sites;
+mod symbols;
+mod watch;
+#[allow(dead_code, reason = "the hook uses the rest")]
+#[path = "hook/wire.rs"]
+mod wire;
+mod witness;
+
+pub use entry::{Ending, Entry, Frame, Heading, Holder, Sample, When};
+pub use file::{Recording, is_recording, read_recording};
+pub use findings::{Findings, Options};
+pub use frames::blamed;
+pub use ledger::Ledger;
+pub use sites::Finding;
+pub use symbols::Sources;
+pub use watch::{Target, Watch};
+pub use wire::{Layer, Resource};

@@ -1,0 +1,179 @@
+//! Looks at a program from outside, through NVML and `/proc`.
+
+use super::{Ending, Holder, Sample};
+use crate::model::Op;
+use crate::platform::{Backend, Card, Cuda, Gpu, pinned_by, shared_memory_kept, system_shmem};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+/// The bytes of each process on the cards, by NVML's idea of its id.
+type Listed = BTreeMap<u32, i64>;
+
+pub struct Outside<'a> {
+    gpus: &'a [Gpu],
+    cards: Vec<Card>,
+    /// Without NVML, free memory can only be read through a context of this process's own.
+    driver: Cuda,
+    /// The process whose descendants are the program's, and whether it is the program's itself.
+    root: u32,
+    is_attached: bool,
+    free_before: Option<i64>,
+    listed_before: Listed,
+    shared_before: Option<i64>,
+    ours: BTreeSet<u32>,
+    listed: Listed,
+    /// The program's processes that NVML has listed.
+    ours_on_the_card: BTreeSet<u32>,
+    most_pinned: i64,
+}
+
+impl<'a> Outside<'a> {
+    /// Takes the baseline, for a process that is `attached` to, or else for those that this one is about to start.
+    pub fn new(gpus: &'a [Gpu], attached: Option<u32>) -> Outside<'a> {
+        let mut outside = Outside {
+            gpus,
+            cards: gpus.iter().filter_map(|gpu| Card::open(&gpu.uuid)).collect(),
+            driver: Cuda::new(gpus.into(), false),
+            root: attached.unwrap_or_else(std::process::id),
+            is_attached: attached.is_some(),
+            free_before: None,
+            listed_before: Listed::new(),
+            shared_before: system_shmem(),
+            ours: BTreeSet::new(),
+            listed: Listed::new(),
+            ours_on_the_card: BTreeSet::new(),
+            most_pinned: 0,
+        };
+        outside.free_before = outside.free();
+        outside.listed_before = outside.list();
+        outside
+    }
+
+    fn has_nvml(&self) -> bool {
+        !self.gpus.is_empty() && self.cards.len() == self.gpus.len()
+    }
+
+    fn free(&mut self) -> Option<i64> {
+        if self.gpus.is_empty() {
+            return None;
+        }
+        if self.has_nvml()
+            && let Some(free) = self.cards.iter().map(Card::free).sum()
+        {
+            return Some(free);
+        }
+        let read = |gpu: &Gpu| {
+            self.driver.apply(&Op::Select { gpu: gpu.ordinal, uuid: gpu.uuid.clone() }).ok()?;
+            self.driver.apply(&Op::Read).ok()?.free
+        };
+        self.gpus.iter().map(read).sum()
+    }
+
+    fn list(&self) -> Listed {
+        let mut listed = Listed::new();
+        for (pid, bytes) in self.cards.iter().filter_map(Card::processes).flatten() {
+            *listed.entry(pid).or_default() += bytes.unwrap_or(0);
+        }
+        listed
+    }
+
+    pub fn sample(&mut self, seconds: f64, work: u64) -> Sample {
+        self.ours = descendants(self.root);
+        if self.is_attached {
+            self.ours.insert(self.root);
+        }
+        self.listed = self.list();
+        self.ours_on_the_card.extend(self.listed.keys().filter(|pid| self.ours.contains(pid)));
+        let device = self.free_before.zip(self.free()).map(|(then, now)| then - now);
+        let host = self.ours.iter().filter_map(|pid| pinned_by(*pid)).sum();
+        self.most_pinned = self.most_pinned.max(host);
+        Sample { seconds, device, host, own: self.own(device), work }
+    }
+
+    fn ids_match(&self) -> bool {
+        !self.ours_on_the_card.is_empty()
+    }
+
+    /// The program's device memory, where that can be told from other processes'.
+    fn own(&self, device_wide: Option<i64>) -> Option<i64> {
+        if !self.has_nvml() {
+            return if self.is_attached { None } else { device_wide };
+        }
+        if self.ids_match() {
+            return Some(self.listed.iter().filter(|(pid, _)| self.ours.contains(pid)).map(|(_, bytes)| bytes).sum());
+        }
+        // In a container NVML gives the host's ids. The processes that are new on the card are then taken for the
+        // program's, if the program has as many that use the driver.
+        let new: Vec<i64> = self.newcomers().map(|(_, bytes)| *bytes).collect();
+        let could_be_ours = || self.ours.iter().filter(|pid| has_the_driver(**pid)).count();
+        (new.is_empty() || new.len() <= could_be_ours()).then(|| new.iter().sum())
+    }
+
+    fn newcomers(&self) -> impl Iterator<Item = (&u32, &i64)> {
+        self.listed.iter().filter(|(pid, _)| self.is_attached || !self.listed_before.contains_key(pid))
+    }
+
+    /// Whether waiting longer could not change what the program is seen to have left.
+    pub fn has_settled(&self, sample: &Sample) -> bool {
+        let only_neighbours_remain =
+            !self.listed_before.is_empty() && self.ours.is_empty() && self.newcomers().next().is_none();
+        (sample.device <= Some(0) && sample.host == 0) || only_neighbours_remain
+    }
+
+    /// The program's processes that were on the card, and are not among those that were `recorded`.
+    pub fn unrecorded(&self, recorded: &HashSet<u32>) -> Vec<u32> {
+        self.ours_on_the_card.iter().copied().filter(|pid| !recorded.contains(pid)).collect()
+    }
+
+    pub fn ending(&self, wait_status: Option<i32>, last_sample: Sample) -> Ending {
+        let holder = |pid: u32| {
+            let descendant = self.ours.contains(&pid);
+            let host = if descendant { pinned_by(pid).unwrap_or(0) } else { 0 };
+            Holder { pid, command: command_of(pid), descendant, device: self.listed.get(&pid).copied(), host }
+        };
+        let grown =
+            self.listed.iter().filter(|(pid, held)| self.listed_before.get(pid) < Some(held)).map(|(pid, _)| *pid);
+        let candidates: BTreeSet<u32> = grown.chain(self.ours.iter().copied()).collect();
+        let holders = candidates.into_iter().map(holder).filter(|holder| holder.device.is_some() || holder.host > 0);
+        Ending {
+            wait_status,
+            last_sample,
+            holders: if self.is_attached { Vec::new() } else { holders.collect() },
+            had_neighbours: (!self.cards.is_empty()).then_some(!self.listed_before.is_empty()),
+            ids_match: self.ids_match(),
+            shared_memory_kept: shared_memory_kept(self.shared_before, system_shmem(), Some(self.most_pinned)),
+        }
+    }
+}
+
+pub fn command_of(pid: u32) -> Option<String> {
+    let line = std::fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    Some(String::from_utf8_lossy(&line).replace('\0', " ").trim().into())
+}
+
+fn has_the_driver(pid: u32) -> bool {
+    std::fs::read(format!("/proc/{pid}/maps")).is_ok_and(|maps| String::from_utf8_lossy(&maps).contains("/libcuda.so"))
+}
+
+/// The state of a process and its parent's id.
+fn stat(pid: u32) -> Option<(String, u32)> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    // Its name comes first, in brackets, and can hold anything.
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    Some((fields.next()?.into(), fields.next()?.parse().ok()?))
+}
+
+pub fn is_alive(pid: u32) -> bool {
+    stat(pid).is_some_and(|(state, _)| state != "Z")
+}
+
+fn descendants(root: u32) -> BTreeSet<u32> {
+    let pids = std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let parents: BTreeMap<u32, u32> = pids.filter_map(|pid| Some((pid, stat(pid)?.1))).collect();
+    let ancestors = |pid: u32| std::iter::successors(parents.get(&pid), |pid| parents.get(pid)).take(parents.len());
+    parents.keys().copied().filter(|pid| ancestors(*pid).any(|ancestor| *ancestor == root)).collect()
+}

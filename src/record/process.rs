@@ -1,0 +1,216 @@
+//! What one process of a program holds, and at which site it got each thing.
+
+use super::sites::{Run, Sites, Sort};
+use super::{Frame, Layer, Resource, When};
+use crate::judge::{Level, Moment, Timeline};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+/// Names a live thing. Each kind of handle has numbers of its own.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Key {
+    layer: Layer,
+    kind: Resource,
+    address: u64,
+}
+
+impl Key {
+    pub fn new(layer: Layer, kind: Resource, address: u64) -> Key {
+        let is_plain = matches!(kind, Resource::Managed | Resource::Pinned | Resource::Pooled);
+        Key { layer, kind: if is_plain { Resource::Device } else { kind }, address }
+    }
+
+    pub fn handle(handle: u64) -> Key {
+        Key::new(Layer::Driver, Resource::Vmm, handle)
+    }
+}
+
+struct Live {
+    path: usize,
+    size: i64,
+    born: u64,
+    context: u64,
+    /// A VMM handle lives as long as a reference or a mapping does. Everything else has one.
+    references: u64,
+}
+
+/// A new buffer or object.
+pub struct Allocation {
+    pub sort: Sort,
+    pub address: u64,
+    pub size: i64,
+    pub stack: u32,
+    pub context: u64,
+    /// The time of its own record, which can be earlier than that of another thread's before it.
+    pub born: u64,
+}
+
+#[derive(Default)]
+pub struct Process {
+    pub pid: u32,
+    pub command: String,
+    pub sites: Sites,
+    /// All that is live but segments, by the layer that handed it out.
+    pub by_layer: BTreeMap<Layer, Timeline>,
+    pub segments: Timeline,
+    /// The device memory that it has from the driver, segments included.
+    pub on_device: i64,
+    pub allocations: u64,
+    pub last_peak: Moment,
+    /// The frameworks that have told of a buffer.
+    pub frameworks: BTreeSet<Layer>,
+
+    live: HashMap<Key, Live>,
+    /// By their first address, the driver's buffers that are not known to be segments, and where they end.
+    unclaimed: BTreeMap<u64, (u64, Key)>,
+    /// By their first address, the handles that are mapped.
+    mappings: BTreeMap<u64, Key>,
+    now: Moment,
+    first_allocation: Option<u64>,
+    last_allocation: Moment,
+    exit: Option<Moment>,
+    /// Frees count as work once an allocation has followed them, so that cleaning up at the end does not.
+    frees_counted: u64,
+    frees_waiting: u64,
+}
+
+impl Process {
+    pub fn advance(&mut self, when: When) -> &mut Process {
+        self.now = self.now.or_later(Moment { work: when.work + self.frees_counted, time: when.time });
+        self
+    }
+
+    pub fn exit(&mut self) {
+        self.exit.get_or_insert(self.now);
+    }
+
+    /// The work that frees have added to that of the kernels.
+    pub fn work_of_frees(&self) -> u64 {
+        self.frees_counted
+    }
+
+    /// `latest` is the time of the last look at a process that has yet to exit.
+    pub fn run(&self, latest: u64) -> Run {
+        let end = self.exit.unwrap_or(Moment { time: latest.max(self.now.time), ..self.now });
+        let last = self.last_allocation;
+        Run {
+            first_allocation: self.first_allocation.unwrap_or(0),
+            last_allocation: last.time,
+            end: end.or_later(last),
+        }
+    }
+
+    pub fn allocate(&mut self, new: Allocation, frames: impl FnOnce() -> Arc<[Frame]>) {
+        let Allocation { sort, address, size, stack, context, born } = new;
+        let key = Key::new(sort.layer, sort.kind, address);
+        // The free of what had this address is still on its way from another thread.
+        self.end(key);
+        self.now.work += self.frees_waiting;
+        self.frees_counted += std::mem::take(&mut self.frees_waiting);
+        if self.exit.is_none() {
+            self.last_allocation = self.now;
+        }
+        if sort.kind.is_memory() {
+            self.allocations += 1;
+            self.first_allocation.get_or_insert(self.now.time);
+        }
+        match sort.layer {
+            Layer::Driver if matches!(sort.kind, Resource::Device | Resource::Managed) && !sort.is_segment => {
+                self.unclaimed.insert(address, (address.saturating_add(size as u64), key));
+            }
+            Layer::Driver => {}
+            // JAX does not say where its arrays are.
+            Layer::Jax | Layer::Rmm => drop(self.frameworks.insert(sort.layer)),
+            Layer::Torch | Layer::Cupy => {
+                self.frameworks.insert(sort.layer);
+                self.claim_segments(sort.layer, address, address.saturating_add(size as u64));
+            }
+        }
+        let path = self.sites.path(stack, sort, frames);
+        self.sites.paths[path].repeats += u64::from(self.sites.paths[path].has_freed);
+        self.count(path, 1, size);
+        self.live.insert(key, Live { path, size, born, context, references: 1 });
+    }
+
+    /// A driver's buffer that a framework has cut one of its own from is a segment of that framework's cache.
+    fn claim_segments(&mut self, layer: Layer, start: u64, end: u64) {
+        while let Some((&first, &(_, key))) =
+            self.unclaimed.range(..end).next_back().filter(|(_, (last, _))| *last > start)
+        {
+            self.unclaimed.remove(&first);
+            let Some(&Live { path, size, .. }) = self.live.get(&key) else { continue };
+            let old = &self.sites.paths[path];
+            let (stack, frames) = (old.stack, old.frames.clone());
+            let segment =
+                self.sites.path(stack, Sort { layer, is_segment: true, ..self.sites.sort_of(path) }, || frames);
+            self.sites.disown(path);
+            self.count(path, -1, size);
+            self.count(segment, 1, size);
+            self.live.entry(key).and_modify(|live| live.path = segment);
+        }
+    }
+
+    fn count(&mut self, path: usize, count: i64, size: i64) {
+        let (sort, change) = (self.sites.sort_of(path), Level { count, bytes: count * size });
+        if self.sites.change(path, self.now, change) && sort.kind.is_memory() {
+            self.last_peak = self.now;
+        }
+        if sort.kind.is_memory() {
+            let total = if sort.is_segment { &mut self.segments } else { self.by_layer.entry(sort.layer).or_default() };
+            total.set(self.now, total.level().plus(change));
+        }
+        if (sort.is_segment || sort.layer == Layer::Driver) && !sort.kind.is_on_host() {
+            self.on_device = self.on_device.saturating_add(change.bytes);
+        }
+    }
+
+    /// Drops a reference to what had a key at the time `as_of`.
+    pub fn free(&mut self, key: Key, as_of: u64) {
+        let Some(live) = self.live.get_mut(&key).filter(|live| live.born <= as_of) else { return };
+        live.references -= 1;
+        if live.references == 0 {
+            self.end(key);
+        }
+    }
+
+    fn end(&mut self, key: Key) {
+        let Some(Live { path, size, .. }) = self.live.remove(&key) else { return };
+        if key.layer == Layer::Driver && key.kind == Resource::Device {
+            self.unclaimed.remove(&key.address);
+        }
+        self.sites.paths[path].has_freed = true;
+        self.frees_waiting += 1;
+        self.count(path, -1, size);
+    }
+
+    pub fn retain(&mut self, key: Key) {
+        self.live.entry(key).and_modify(|live| live.references += 1);
+    }
+
+    pub fn map(&mut self, address: u64, size: i64, handle: Key) {
+        self.retain(handle);
+        self.mappings.insert(address, handle);
+        self.unclaimed.insert(address, (address.saturating_add(size as u64), handle));
+    }
+
+    /// One call can end many mappings.
+    pub fn unmap(&mut self, address: u64, size: i64) {
+        let end = address.saturating_add(size as u64);
+        while let Some((&first, &handle)) = self.mappings.range(address..end).next() {
+            self.mappings.remove(&first);
+            self.unclaimed.remove(&first);
+            self.free(handle, u64::MAX);
+        }
+    }
+
+    /// Ends all that lived in a context. Pooled and VMM memory outlive it, and so do other contexts.
+    pub fn end_context(&mut self, context: u64) {
+        let ends = |key: &Key, live: &Live| {
+            let kind = self.sites.sort_of(live.path).kind;
+            let outlives = matches!(kind, Resource::Pooled | Resource::Vmm | Resource::Pool | Resource::Context);
+            key.layer == Layer::Driver && live.context == context && context != 0 && !outlives
+        };
+        let ended: Vec<Key> = self.live.iter().filter(|(key, live)| ends(key, live)).map(|(key, _)| *key).collect();
+        ended.into_iter().for_each(|key| self.end(key));
+    }
+}

@@ -1,0 +1,103 @@
+//! Turns the hook's stacks into functions, files and lines, and adds the user's source to them.
+
+use super::Frame;
+use super::install::FOLDER_PREFIX;
+use crate::text::clipped;
+use addr2line::Loader;
+use std::collections::HashMap;
+use std::path::Path;
+
+/// How many lines are kept on each side of a frame's own.
+const LINES_AROUND: u32 = 2;
+const LONGEST_LINE: usize = 300;
+const LARGEST_SOURCE: u64 = 8 << 20;
+/// A trace can name any file, and only source code belongs in a report.
+const SOURCE_EXTENSIONS: &[&str] = &[
+    "py", "pyx", "c", "cc", "cpp", "cxx", "cu", "cuh", "h", "hh", "hpp", "inl", "rs", "go", "jl", "zig", "f90", "cuf",
+];
+
+#[derive(Default)]
+pub struct Symbols {
+    libraries: HashMap<String, Option<Loader>>,
+    sources: Sources,
+}
+
+impl Symbols {
+    /// The frames of a stack's text, which `What::Stack` describes.
+    pub fn frames(&mut self, text: &str) -> Vec<Frame> {
+        let mut frames = Vec::new();
+        for part in text.split('\0') {
+            match part.split_once('\t') {
+                Some(("n", rest)) => frames.extend(self.native(rest).into_iter().flatten()),
+                Some(("p", rest)) => frames.extend(python(rest)),
+                _ => {}
+            }
+        }
+        frames.iter_mut().for_each(|frame| self.sources.add_to(frame));
+        frames
+    }
+
+    /// One address gives a frame for each function that is inlined there, innermost first.
+    fn native(&mut self, text: &str) -> Option<Vec<Frame>> {
+        let (offset, library) = text.split_once('\t')?;
+        let offset: u64 = offset.parse().ok()?;
+        let bare = Frame { library: Some(library.into()), ..Frame::default() };
+        let Some(loader) = self.libraries.entry(library.into()).or_insert_with(|| Loader::new(library).ok()) else {
+            return Some(vec![bare]);
+        };
+        let mut frames = Vec::new();
+        if let Ok(mut inlined) = loader.find_frames(offset) {
+            while let Ok(Some(found)) = inlined.next() {
+                let function = found.function.as_ref().and_then(|name| name.demangle().ok()).map(Into::into);
+                let (file, line) =
+                    found.location.map_or((None, None), |place| (place.file.map(Into::into), place.line));
+                frames.push(Frame { function, file, line, ..bare.clone() });
+            }
+        }
+        if frames.is_empty() {
+            frames.push(bare);
+        }
+        if let Some(outermost) = frames.last_mut().filter(|frame| frame.function.is_none()) {
+            outermost.function = symbol_at(loader, offset);
+        }
+        Some(frames)
+    }
+}
+
+/// A library with no table of symbols names only what it exports, and the nearest of those may be far away.
+fn symbol_at(loader: &Loader, offset: u64) -> Option<String> {
+    const LARGEST_FUNCTION: u64 = 16 << 10;
+    let symbol = loader.find_symbol_info(offset).filter(|symbol| offset - symbol.address() < LARGEST_FUNCTION)?;
+    Some(addr2line::demangle_auto(symbol.name().into(), None).into())
+}
+
+fn python(text: &str) -> Option<Frame> {
+    let (line, rest) = text.split_once('\t')?;
+    let (function, file) = rest.split_once('\t')?;
+    let frame =
+        Frame { function: Some(function.into()), file: Some(file.into()), line: line.parse().ok(), ..Frame::default() };
+    (!file.contains(FOLDER_PREFIX)).then_some(frame)
+}
+
+/// The user's source files, each read once.
+#[derive(Default)]
+pub struct Sources(HashMap<String, Vec<String>>);
+
+impl Sources {
+    pub fn add_to(&mut self, frame: &mut Frame) {
+        let (true, Some(file), Some(line)) = (frame.is_users_own(), &frame.file, frame.line) else { return };
+        let lines = self.0.entry(file.clone()).or_insert_with(|| read_source(file.as_ref()).unwrap_or_default());
+        let around = line.saturating_sub(LINES_AROUND).max(1)..=line.saturating_add(LINES_AROUND);
+        frame.source = around.filter_map(|number| Some((number, lines.get(number as usize - 1)?.clone()))).collect();
+    }
+}
+
+fn read_source(path: &Path) -> Option<Vec<String>> {
+    let is_source = SOURCE_EXTENSIONS.contains(&path.extension()?.to_str()?);
+    let metadata = path.metadata().ok()?;
+    if !is_source || !metadata.is_file() || metadata.len() > LARGEST_SOURCE {
+        return None;
+    }
+    let bytes = std::fs::read(path).ok()?;
+    Some(String::from_utf8_lossy(&bytes).lines().map(|line| clipped(line, LONGEST_LINE).into()).collect())
+}

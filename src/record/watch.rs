@@ -1,0 +1,179 @@
+//! Runs a program or follows one that is running, and gives all that is seen of it as entries.
+
+use super::install::Installed;
+use super::outside::{Outside, is_alive};
+use super::rings::Rings;
+use super::{Entry, Sample};
+use crate::platform::Gpu;
+use crate::system::{Caught, catch, caught, monotonic_time};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use std::io;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+/// How long to sleep when the rings are empty.
+const PAUSE: Duration = Duration::from_millis(4);
+/// Samples take locks that the program needs too, so they come at most this many times their cost apart.
+const SAMPLE_SPACING: u32 = 20;
+/// A signal to the whole group reaches the program by itself, and a second one would cut its cleaning up short.
+const GRACE: Duration = Duration::from_secs(1);
+const SIGNALS: [Signal; 6] =
+    [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2];
+
+pub enum Target {
+    Program {
+        command: Box<Command>,
+        hooked: bool,
+    },
+    /// A process that is running, for as long as it does or for the time given.
+    Process {
+        pid: u32,
+        time: Option<Duration>,
+    },
+}
+
+pub struct Watch<'a> {
+    pub gpus: &'a [Gpu],
+    pub interval: Duration,
+    /// How long memory may take to come back after the program has ended.
+    pub within: Duration,
+    pub take: &'a mut dyn FnMut(Entry),
+}
+
+/// A watch that has begun.
+struct Following<'a> {
+    watch: Watch<'a>,
+    outside: Outside<'a>,
+    rings: Option<Rings>,
+    start: u64,
+    next_sample: Instant,
+}
+
+impl<'a> Watch<'a> {
+    pub fn run(self, target: Target) -> io::Result<()> {
+        SIGNALS.into_iter().for_each(catch);
+        match target {
+            Target::Program { command, hooked } => self.begin(None).program(*command, hooked),
+            Target::Process { pid, .. } if !is_alive(pid) => Err(io::Error::other("there is no such process")),
+            Target::Process { pid, time } => {
+                self.begin(Some(pid)).process(pid, time);
+                Ok(())
+            }
+        }
+    }
+
+    fn begin(self, attached: Option<u32>) -> Following<'a> {
+        let outside = Outside::new(self.gpus, attached);
+        Following { watch: self, outside, rings: None, start: monotonic_time(), next_sample: Instant::now() }
+    }
+}
+
+impl Following<'_> {
+    fn program(mut self, mut command: Command, hooked: bool) -> io::Result<()> {
+        // The hook's files stay until the watch is over.
+        let installed = hooked.then(Installed::new);
+        match &installed {
+            Some(Ok(installed)) => {
+                installed.load_into(&mut command);
+                self.rings = Some(Rings::new(installed.rings(), self.start));
+            }
+            Some(Err(problem)) => (self.watch.take)(Entry::Gap(problem.clone())),
+            None => {}
+        }
+        // Processes whose parents have gone then stay among this one's descendants.
+        nix::sys::prctl::set_child_subreaper(true)?;
+        let program = Pid::from_raw(command.spawn()?.id() as i32);
+        let wait_status = self.until_it_ends(program);
+
+        let ended = Instant::now();
+        let mut last = self.sample();
+        while !self.outside.has_settled(&last) && ended.elapsed() < self.watch.within {
+            reap(program);
+            last = self.follow().unwrap_or(last);
+        }
+        if let Some(rings) = &mut self.rings {
+            rings.read(self.watch.take);
+            rings.close(true, self.watch.take);
+            for pid in self.outside.unrecorded(rings.pids()) {
+                let why = "it may have cleared its environment, be set-user-ID, or have had no room to record";
+                (self.watch.take)(Entry::Gap(format!("process {pid} used the GPU and was not recorded: {why}")));
+            }
+        }
+        (self.watch.take)(Entry::End(self.outside.ending(Some(wait_status), last)));
+        Ok(())
+    }
+
+    /// Passes signals on to the program, and returns its status.
+    fn until_it_ends(&mut self, program: Pid) -> i32 {
+        let mut held_back: Option<(Signal, Instant)> = None;
+        loop {
+            if let Some(status) = reap(program) {
+                return status;
+            }
+            match caught() {
+                // The terminal has sent it to the program too.
+                Some(Caught { from_terminal: true, .. }) | None => {}
+                Some(Caught { signal: signal @ (Signal::SIGINT | Signal::SIGQUIT), .. }) => {
+                    held_back = Some((signal, Instant::now()))
+                }
+                Some(Caught { signal, .. }) => drop(kill(program, signal)),
+            }
+            if let Some((signal, _)) = held_back.take_if(|(_, since)| since.elapsed() > GRACE) {
+                let _ = kill(program, signal);
+            }
+            self.follow();
+        }
+    }
+
+    fn process(mut self, pid: u32, time: Option<Duration>) {
+        let start = Instant::now();
+        let mut last = self.sample();
+        while is_alive(pid) && caught().is_none() && time.is_none_or(|time| start.elapsed() < time) {
+            last = self.follow().unwrap_or(last);
+        }
+        (self.watch.take)(Entry::End(self.outside.ending(None, last)));
+    }
+
+    /// Reads the rings, and takes a sample if one is due.
+    fn follow(&mut self) -> Option<Sample> {
+        if Instant::now() >= self.next_sample {
+            return Some(self.sample());
+        }
+        // A ring that is far from full can wait, and is cheaper to read in one go.
+        if self.read_rings() < 1000 {
+            std::thread::sleep(PAUSE.min(self.watch.interval));
+        }
+        None
+    }
+
+    fn read_rings(&mut self) -> u64 {
+        self.rings.as_mut().map_or(0, |rings| rings.read(self.watch.take))
+    }
+
+    fn sample(&mut self) -> Sample {
+        let began = Instant::now();
+        let seconds = (monotonic_time() - self.start) as f64 / 1e9;
+        let sample = self.outside.sample(seconds, self.rings.as_ref().map_or(0, Rings::work));
+        self.next_sample = began + self.watch.interval.max(began.elapsed() * SAMPLE_SPACING);
+        // What the sample shows should be in the ledger before it.
+        self.read_rings();
+        self.rings.iter_mut().for_each(|rings| rings.close(false, self.watch.take));
+        (self.watch.take)(Entry::Sample(sample));
+        sample
+    }
+}
+
+/// Reaps every child that has ended, and returns the status of `program` if it is one of them.
+fn reap(program: Pid) -> Option<i32> {
+    let mut status = None;
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) | Err(_) => return status,
+            Ok(WaitStatus::Exited(child, code)) if child == program => status = Some(code << 8),
+            Ok(WaitStatus::Signaled(child, signal, _)) if child == program => status = Some(signal as i32),
+            Ok(_) => {}
+        }
+    }
+}
