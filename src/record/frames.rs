@@ -23,8 +23,17 @@ const INSTALLED: &[&str] = &[
     "/torchinductor_",
 ];
 /// Libraries that may come with their lines, and are never the user's.
-const SYSTEM_LIBRARIES: &[&str] =
-    &["/libcuda.so", "/libcudart", "/libc.so", "/libpthread", "/libstdc++", "/libffi", "/libpython", "/ld-linux"];
+const SYSTEM_LIBRARIES: &[&str] = &[
+    "/libcuda.so",
+    "/libcudart",
+    "/libc.so",
+    "/libpthread",
+    "/libstdc++",
+    "/libffi",
+    "/libpython",
+    "/bin/python",
+    "/ld-linux",
+];
 const FRAMEWORKS: &[&str] = &["/torch/", "/cupy/", "/jax/", "/numba/", "/numba_cuda/"];
 
 /// By a part of its path, the library that takes each framework's segments from the driver.
