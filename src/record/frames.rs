@@ -34,6 +34,7 @@ const SYSTEM_LIBRARIES: &[&str] = &[
     "/bin/python",
     "/ld-linux",
 ];
+const PACKAGES: &[&str] = &["/site-packages/", "/dist-packages/"];
 const FRAMEWORKS: &[&str] = &["/torch/", "/cupy/", "/jax/", "/numba/", "/numba_cuda/"];
 
 /// By a part of its path, the library that takes each framework's segments from the driver.
@@ -100,11 +101,13 @@ fn shortened(file: &str) -> &str {
 /// The position of the frame to blame. Where none is the user's own, the nearest thing to it is.
 pub fn blamed(frames: &[Frame]) -> Option<usize> {
     let is_python = |frame: &Frame| frame.library.is_none() && frame.file.is_some();
-    let choices: [&dyn Fn(&Frame) -> bool; 6] = [
+    let is_in_a_package = |frame: &Frame| is_python(frame) && has_any(&frame.file, PACKAGES);
+    let choices: [&dyn Fn(&Frame) -> bool; 7] = [
         &Frame::is_users_own,
         &|frame| frame.file.as_deref() == Some("<string>"),
-        &|frame| is_python(frame) && !has_any(&frame.file, FRAMEWORKS),
+        &|frame| is_in_a_package(frame) && !has_any(&frame.file, FRAMEWORKS),
         &|frame| frame.library.is_some() && !frame.is_in_a_library() && !frame.is_in_the_runtime(),
+        &is_in_a_package,
         &|frame| !has_any(&frame.library, SYSTEM_LIBRARIES),
         &|_| true,
     ];
@@ -117,6 +120,12 @@ pub fn cache_of(frames: &[Frame]) -> Option<Layer> {
         .iter()
         .find(|frame| !has_any(&frame.library, SYSTEM_LIBRARIES) && !has_any(&frame.library, &["/cupy_backends/"]))?;
     CACHES.iter().find(|(part, _)| has_any(&caller.library, &[part])).map(|(_, layer)| *layer)
+}
+
+/// Whether this call is from PyTorch's or CuPy's cache of pinned memory, whose own buffers cannot be followed.
+pub fn is_in_a_pinned_cache(frames: &[Frame]) -> bool {
+    let is_torch = |frame: &Frame| frame.function.as_ref().is_some_and(|name| name.contains("CachingHostAllocator"));
+    frames.iter().any(|frame| is_torch(frame) || has_any(&frame.library, &["/cupy/cuda/pinned_memory."]))
 }
 
 #[cfg(test)]
@@ -143,6 +152,7 @@ mod tests {
     #[case::rust(&["alloc /w/a /h/.cargo/registry/src/cudarc/a.rs", "step /w/a /w/src/main.rs"], 1)]
     #[case::no_lines(&["libcudart_static_1 /w/a -", "cudaMalloc /w/a -", "decode /w/a -", "main /w/a -"], 2)]
     #[case::an_installed_program(&["f - /v/site-packages/torch/a.py", "serve - /v/site-packages/server/a.py"], 1)]
+    #[case::a_librarys_thread(&["- /v/site-packages/torch/a.so -", "pin - /v/site-packages/torch/a.py", "run - /usr/lib/python3.12/threading.py"], 1)]
     fn the_frame_to_blame(#[case] frames: &[&str], #[case] position: usize) {
         assert_eq!(blamed(&frames.iter().map(|text| frame(text)).collect::<Vec<_>>()), Some(position));
     }

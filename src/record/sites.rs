@@ -1,10 +1,13 @@
 //! A site is a line of the user's code at which one process gets one kind of thing. Each is judged by itself.
 
-use super::frames::blamed;
+use super::frames::{blamed, is_in_a_pinned_cache};
 use super::{Frame, Layer, Resource};
 use crate::judge::{Course, Growth, Level, MANY_RISES, Moment, Timeline};
 use std::collections::HashMap;
 use std::sync::Arc;
+
+/// Buffers that come within this many nanoseconds, with no work between them, are the results of one call.
+const ONE_CALL: u64 = 1_000_000;
 
 /// What is got at a site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,8 +24,9 @@ pub struct Path {
     pub stack: u32,
     pub frames: Arc<[Frame]>,
     count: i64,
-    /// The most that have been live at once, and the last two moments at which that rose.
+    /// The most that have been live at once, how many separate times that rose, and the last two of those.
     most: i64,
+    rises: u64,
     peaks: [Moment; 2],
     pub has_freed: bool,
     /// How many it has allocated after it had freed one.
@@ -87,6 +91,7 @@ impl Sites {
                 frames,
                 count: 0,
                 most: 0,
+                rises: 0,
                 peaks: Default::default(),
                 has_freed: false,
                 repeats: 0,
@@ -113,10 +118,16 @@ impl Sites {
         site.got += u64::from(change.count > 0);
         let is_peak = path.count > path.most;
         if is_peak {
-            (path.most, path.peaks) = (path.count, [path.peaks[1], at]);
+            let last = path.peaks[1];
+            if path.rises == 0 || at.work > last.work || at.time > last.time + ONE_CALL {
+                path.rises += 1;
+                path.peaks = [last, at];
+            }
+            path.most = path.count;
             site.lead = index;
         }
-        is_peak
+        // JAX is only asked now and then, so a temporary can be seen first long after it was first made.
+        is_peak && site.sort.layer != Layer::Jax
     }
 
     pub fn findings(&self, pid: u32, run: Run) -> Vec<Finding> {
@@ -142,12 +153,17 @@ fn growth(course: Course, sort: Sort, lead: &Path, run: Run) -> Growth {
     } else {
         2 * later.time > run.first_allocation + run.end.time
     };
-    let rose_again_lately = lead.most > 1 && is_late;
+    let rose_again_lately = is_late && (lead.rises > 1 || lead.most >= MANY_RISES as i64);
     // Libraries load their kernels when they first need them, and keep pools of events.
     let comes_in_pools = matches!(sort.kind, Resource::Module | Resource::Event);
     match course.growth {
         Growth::Grows if course.late_rises >= MANY_RISES => Growth::Grows,
-        Growth::Grows if rose_again_lately && lead.most > 2 && !comes_in_pools => Growth::Grows,
+        // This cache takes more whenever more is in flight than ever before, which gets rarer and never stops.
+        Growth::Grows | Growth::CannotTell if is_in_a_pinned_cache(&lead.frames) => {
+            let has_slowed = 3 * course.late_rises as i64 <= course.held.count;
+            if has_slowed { Growth::Levelled } else { Growth::CannotTell }
+        }
+        Growth::Grows if rose_again_lately && lead.rises > 2 && !comes_in_pools => Growth::Grows,
         Growth::Grows | Growth::CannotTell if rose_again_lately && !comes_in_pools => Growth::CannotTell,
         Growth::Grows | Growth::CannotTell => Growth::Levelled,
         // Two rises are all that a leak shows in a run of two rounds.

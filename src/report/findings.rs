@@ -120,8 +120,9 @@ fn plots(findings: &Findings) -> Vec<String> {
         return Vec::new();
     }
     let values = |figure: fn(&Sample) -> Option<i64>| findings.samples.iter().map(figure).collect::<Vec<_>>();
+    let knows_own = findings.samples.iter().any(|sample| sample.own > Some(0));
     vec![
-        sparkline("device", &values(|sample| sample.own.or(sample.device))),
+        sparkline("device", &values(if knows_own { |sample| sample.own } else { |sample| sample.device })),
         sparkline("host", &values(|sample| Some(sample.host))),
     ]
 }

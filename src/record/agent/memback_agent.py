@@ -94,7 +94,7 @@ class JaxArrays:
         self.known: dict[int, tuple[Callable[[], Any], Buffer | None]] = {}
         self.asking = _thread.allocate_lock()
         # Exit handlers run in reverse order, so the thread is stopped before JAX shuts down.
-        atexit.register(self.asking.acquire, timeout=5)
+        atexit.register(self.stop)
         _thread.start_new_thread(self.run, ())
 
     def run(self) -> None:
@@ -105,6 +105,14 @@ class JaxArrays:
                     self.ask()
                     taken = time.thread_time() - start
                 time.sleep(max(SHORTEST_PAUSE, min(taken / SHARE_OF_TIME, 1)))
+        except Exception as error:
+            self.hook.cannot_follow("JAX", error)
+
+    def stop(self) -> None:
+        """Asks once more, since a fast program can do much between two turns."""
+        try:
+            if self.asking.acquire(timeout=5):
+                self.ask()
         except Exception as error:
             self.hook.cannot_follow("JAX", error)
 

@@ -6,12 +6,13 @@ use super::system::{keeping_errno, now};
 use super::wire::{Record, Resource, What};
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const OUT_OF_MEMORY: u32 = 2;
 const NOT_FOUND: u32 = 500;
-/// `CU_STREAM_PER_THREAD`, which is what stream 0 means in a `_ptsz` call.
-const PER_THREAD_STREAM: u64 = 2;
+/// Where `CUDA_MEM_ALLOC_NODE_PARAMS` has the size and the address.
+const NODE_SIZE: u64 = 104;
+const NODE_ADDRESS: u64 = 112;
 
 type Arguments = [u64; 12];
 
@@ -24,15 +25,17 @@ pub enum Effect {
     /// Likewise for pooled memory. `stream` is the position of that argument.
     MakeOnStream {
         stream: usize,
-        per_thread: bool,
     },
+    /// A graph's buffer counts from the node that allocates it, captured or added, until a node or a call frees it.
+    /// However often the graph is launched, it holds that buffer once.
+    AddAllocNode,
+    AddFreeNode,
     Register,
     /// It ends what its first argument names.
     End(Resource),
     Map,
     Unmap,
     Retain,
-    BeginCapture,
     EndCapture,
     RetainPrimary,
     ResetPrimary,
@@ -55,7 +58,6 @@ thread_local! {
     static INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
-static HAS_CAPTURED: AtomicBool = AtomicBool::new(false);
 static PRIMARY_CONTEXTS: [AtomicU64; 64] = [const { AtomicU64::new(0) }; 64];
 
 /// # Safety
@@ -103,7 +105,7 @@ pub unsafe fn forward(real: &Real, effect: Effect, arguments: &Arguments) -> u32
 /// # Safety
 /// As for [`forward`], and the call must have succeeded.
 unsafe fn succeeded(effect: Effect, arguments: &Arguments, began: u64) {
-    let [first, second, _, fourth, ..] = *arguments;
+    let [first, second, _, fourth, fifth, ..] = *arguments;
     let plain = |what: What, address, size, other| {
         recorder::write(Record { what: what as u8, at: began, address, size, other, ..Record::default() }, Stack::None);
     };
@@ -117,20 +119,13 @@ unsafe fn succeeded(effect: Effect, arguments: &Arguments, began: u64) {
                 *found = swap(CStr::from_ptr(first as *const c_char), *found);
             }
             Effect::Make(resource, size) => made(resource, word(first), size.of(arguments), 0),
-            // During a capture this makes a node of a graph, and no memory yet.
-            Effect::MakeOnStream { stream, per_thread } if is_capturing(arguments[stream], per_thread) => {}
-            Effect::MakeOnStream { stream, .. } => made(Resource::Pooled, word(first), second, arguments[stream]),
+            Effect::MakeOnStream { stream } => made(Resource::Pooled, word(first), second, arguments[stream]),
+            Effect::AddAllocNode => made(Resource::Pooled, word(fifth + NODE_ADDRESS), word(fifth + NODE_SIZE), 0),
+            Effect::AddFreeNode => ended(Resource::Device, fifth, began),
             Effect::Register => made(Resource::Registered, first, second, 0),
             Effect::End(_) if first == 0 => {}
             Effect::End(resource) => {
-                let record = Record {
-                    what: What::Free as u8,
-                    resource: resource as u8,
-                    address: first,
-                    other: began,
-                    ..Record::default()
-                };
-                recorder::write(record, Stack::None);
+                ended(resource, first, began);
                 if resource == Resource::Context {
                     plain(What::ContextEnded, first, 0, 0);
                 }
@@ -138,7 +133,6 @@ unsafe fn succeeded(effect: Effect, arguments: &Arguments, began: u64) {
             Effect::Map => plain(What::Map, first, second, fourth),
             Effect::Unmap => plain(What::Unmap, first, second, 0),
             Effect::Retain => plain(What::Retain, word(first), 0, 0),
-            Effect::BeginCapture => HAS_CAPTURED.store(true, Relaxed),
             Effect::EndCapture if second != 0 && word(second) != 0 => made(Resource::Graph, word(second), 0, 0),
             Effect::RetainPrimary => {
                 primary(second).into_iter().for_each(|context| context.store(word(first), Relaxed))
@@ -178,16 +172,10 @@ fn made(resource: Resource, address: u64, size: u64, stream: u64) {
     }
 }
 
-fn is_capturing(stream: u64, per_thread: bool) -> bool {
-    static IS_CAPTURING: Real = Real::of_driver(c"cuStreamIsCapturing");
-    let stream = if stream == 0 && per_thread { PER_THREAD_STREAM } else { stream };
-    let mut status = 0_u32;
-    // The legacy stream cannot be captured.
-    // SAFETY: the stream has just been used, and the call only writes to `status`.
-    HAS_CAPTURED.load(Relaxed)
-        && stream != 0
-        && unsafe { ask(&IS_CAPTURING, [stream, &raw mut status as u64]) }
-        && status != 0
+fn ended(resource: Resource, address: u64, began: u64) {
+    let record =
+        Record { what: What::Free as u8, resource: resource as u8, address, other: began, ..Record::default() };
+    recorder::write(record, Stack::None);
 }
 
 fn is_primary_active(device: u64) -> bool {

@@ -51,10 +51,10 @@ hooks! {
     Make(Vmm, Size::Second) => cuMemCreate;
     Make(Array, Size::Array { has_depth: false }) => cuArrayCreate_v2;
     Make(Array, Size::Array { has_depth: true }) => cuArray3DCreate_v2 cuMipmappedArrayCreate;
-    MakeOnStream { stream: 2, per_thread: false } => cuMemAllocAsync;
-    MakeOnStream { stream: 2, per_thread: true } => cuMemAllocAsync_ptsz;
-    MakeOnStream { stream: 3, per_thread: false } => cuMemAllocFromPoolAsync;
-    MakeOnStream { stream: 3, per_thread: true } => cuMemAllocFromPoolAsync_ptsz;
+    MakeOnStream { stream: 2 } => cuMemAllocAsync cuMemAllocAsync_ptsz;
+    MakeOnStream { stream: 3 } => cuMemAllocFromPoolAsync cuMemAllocFromPoolAsync_ptsz;
+    AddAllocNode => cuGraphAddMemAllocNode;
+    AddFreeNode => cuGraphAddMemFreeNode;
     Register => cuMemHostRegister_v2;
 
     // Every buffer has an address of its own, so any of these calls stands for all kinds.
@@ -72,8 +72,6 @@ hooks! {
     End(Event) => cuEventDestroy_v2 cuEventDestroy;
     Make(Graph, Size::None) => cuGraphCreate cuGraphClone cuGraphInstantiate cuGraphInstantiate_v2
         cuGraphInstantiateWithFlags cuGraphInstantiateWithParams cuGraphInstantiateWithParams_ptsz;
-    BeginCapture => cuStreamBeginCapture cuStreamBeginCapture_ptsz cuStreamBeginCapture_v2 cuStreamBeginCapture_v2_ptsz
-        cuStreamBeginCaptureToGraph cuStreamBeginCaptureToGraph_ptsz;
     EndCapture => cuStreamEndCapture cuStreamEndCapture_ptsz;
     End(Graph) => cuGraphDestroy cuGraphExecDestroy;
     Make(Module, Size::None) => cuModuleLoad cuModuleLoadData cuModuleLoadDataEx cuModuleLoadFatBinary
