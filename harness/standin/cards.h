@@ -8,10 +8,19 @@
 
 #define MiB (1LL << 20)
 #define TOTAL (32768 * MiB)
+#define MAX_CARDS 2
 #define SLOTS 4096
 
-typedef struct { int pid; long long held[2], managed[2]; } Slot;
-typedef struct { int used; Slot slots[SLOTS]; } Cards;
+/* One process. NVML leaves managed memory out of a process's figure, so that is counted apart. */
+typedef struct {
+    int pid;
+    long long held[MAX_CARDS], managed[MAX_CARDS];
+} Slot;
+
+typedef struct {
+    int used;
+    Slot slots[SLOTS];
+} Cards;
 
 static int setting(const char *name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
 
@@ -29,13 +38,16 @@ static Cards *cards(void) {
 static int alive(Slot *slot) {
     char path[32], target[8];
     int pid = slot->pid;
-    if (pid && (sprintf(path, "/proc/%d/exe", pid), readlink(path, target, sizeof target) < 0)) slot->pid = pid = 0;
-    return pid;
+    if (!pid) return 0;
+    sprintf(path, "/proc/%d/exe", pid);
+    if (readlink(path, target, sizeof target) >= 0) return 1;
+    slot->pid = 0;
+    return 0;
 }
 
-static long long free_on(int gpu) {
+static long long free_on(int card) {
     long long left = TOTAL;
     for (Slot *slot = cards()->slots; slot < cards()->slots + cards()->used; slot++)
-        if (slot->pid == getpid() || alive(slot)) left -= slot->held[gpu] + slot->managed[gpu];
+        if (slot->pid == getpid() || alive(slot)) left -= slot->held[card] + slot->managed[card];
     return left;
 }
