@@ -9,6 +9,7 @@ mod memory;
 mod nvml;
 mod objects;
 mod observer;
+mod processes;
 
 pub use backend::Cuda;
 pub use inspect::inspect_cuda;

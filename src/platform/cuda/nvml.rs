@@ -1,7 +1,7 @@
 //! NVML: who is on a card, and how much of it one process holds.
 
+use super::processes::List;
 use nvml_wrapper::Nvml;
-use nvml_wrapper::enums::device::UsedGpuMemory;
 use std::sync::OnceLock;
 
 pub fn library() -> Option<&'static Nvml> {
@@ -22,17 +22,17 @@ impl Card {
 
     /// The processes with a context, by NVML's idea of their ids, and the bytes that each holds.
     pub fn processes(&self) -> Option<Vec<(u32, Option<i64>)>> {
-        let bytes = |memory| if let UsedGpuMemory::Used(bytes) = memory { Some(bytes as i64) } else { None };
-        Some(self.0.running_compute_processes().ok()?.into_iter().map(|p| (p.pid, bytes(p.used_gpu_memory))).collect())
+        List::Compute.read(&self.0)
     }
 
     /// How many processes are on the card, those that only draw included.
     pub fn users(&self) -> Option<usize> {
-        Some(self.processes()?.len() + self.0.running_graphics_processes_count().unwrap_or(0) as usize)
+        let drawing = List::Graphics.read(&self.0).unwrap_or_default();
+        Some(self.processes()?.len() + drawing.len())
     }
 
     pub fn has_mps_clients(&self) -> bool {
-        self.0.mps_running_compute_processes().is_ok_and(|clients| !clients.is_empty())
+        List::MpsClients.read(&self.0).is_some_and(|clients| !clients.is_empty())
     }
 }
 
