@@ -59,10 +59,12 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// `driver`, or with the library's major and minor version, `torch-2.11`.
+    /// `driver`, or with the library's major and minor version, `torch-2.11`. Numba 0.68 with numba-cuda 0.30
+    /// is `numba-0.68.0.30`, which sorts after `numba-0.68`, and so is held to its snapshots until it has its own.
     pub fn allocator_folder(&self) -> String {
-        let parts: Vec<String> =
-            numbers(self.version.as_deref().unwrap_or_default()).iter().take(2).map(u64::to_string).collect();
+        let packages = self.version.as_deref().unwrap_or_default().split(" with numba-cuda ");
+        let major_and_minor = |version| numbers(version).into_iter().take(2);
+        let parts: Vec<String> = packages.flat_map(major_and_minor).map(|part| part.to_string()).collect();
         if parts.is_empty() { self.allocator.clone() } else { format!("{}-{}", self.allocator, parts.join(".")) }
     }
 
