@@ -4,6 +4,7 @@ allocators: all
 steps:
   - alloc: {name: a, size: 256 MiB, kind: managed}
   - touch: a
+  - expect: {device: at least 256 MiB}
   - verify: a
   - free: a
   - sync
