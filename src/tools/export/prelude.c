@@ -121,10 +121,15 @@ HELPER void take(Group *group, long every, int order) {
 #define TAKE(group, every, order) take(&(group), every, order); EACH(taken)
 
 /* The names of a context that has gone end with it. */
+static int outlives_its_context(int kind) { return kind == POOLED || kind == VMM || kind == POOL || kind == CONTEXT || kind >= RANGE; }
+
 static void end_names(CUcontext gone) {
     for (Group *group = groups; group; group = group->next) {
-        int kind = group->count ? group->at[0].kind : DEVICE;
-        if (group->count && group->at[0].context == gone && kind != POOLED && kind != VMM && kind != POOL && kind != CONTEXT && kind < RANGE) group->count = 0;
+        if (!group->count || group->at[0].context != gone || outlives_its_context(group->at[0].kind)) continue;
+        /* The end of a context unregisters memory, and leaves its pages to this program. */
+        for (Buffer *it = group->at; it < group->at + group->count; it++)
+            if (it->kind == REGISTERED) munmap((void *)it->address, (size_t)it->size);
+        group->count = 0;
     }
 }
 
@@ -237,7 +242,12 @@ HELPER CUresult destroy(Buffer *it) {
         return cuStreamDestroy((CUstream)it->address);
     case EVENT: return cuEventDestroy((CUevent)it->address);
     case POOL: return cuMemPoolDestroy((CUmemoryPool)it->address);
-    case CONTEXT: return end_names((CUcontext)it->address), generation++, cuCtxDestroy((CUcontext)it->address);
+    case CONTEXT: {
+        CUresult destroyed = cuCtxDestroy((CUcontext)it->address);
+        end_names((CUcontext)it->address);
+        generation++;
+        return destroyed;
+    }
     case MODULE: return cuModuleUnload((CUmodule)it->address);
     case GRAPH: return CHECK(cuGraphExecDestroy((CUgraphExec)it->address)), cuGraphDestroy(it->graph);
     case RANGE: return cuMemAddressFree(it->address, (size_t)it->size);

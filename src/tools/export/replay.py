@@ -104,7 +104,8 @@ class Replay:
         return int(self.names[name][0]["address"]) if name else 0
 
     def create_streams(self, name: str, count: int) -> None:
-        self.names.setdefault(name, []).extend(self.do("create_stream") for _ in range(count))
+        made_on = {"gpu": self.adapter.gpu}
+        self.names.setdefault(name, []).extend(self.do("create_stream") | made_on for _ in range(count))
 
     def alloc(self, name: str, size: int, kind: str = "device", count: int = 1, stream: str | None = None) -> None:
         for _ in range(count):
@@ -113,7 +114,7 @@ class Replay:
                 if live + size > (self.do("read")["free"] + max(0, self.now.get("device", 0))) // 2:
                     sys.exit("refused: managed memory would take over half of the card")
             self.count += 1
-            buffer = {"id": self.count, "size": size, "kind": kind}
+            buffer = {"id": self.count, "size": size, "kind": kind, "gpu": self.adapter.gpu}
             buffer |= self.do("alloc", stream=self.stream(stream), **buffer)
             self.names.setdefault(name, []).append(buffer)
 
@@ -160,8 +161,9 @@ class Replay:
 
     def reset(self) -> None:
         self.do("reset")
-        self.freed |= {name: group[-1] for name, group in self.names.items() if group}
-        self.names.clear()
+        for name, group in list(self.names.items()):
+            if group and group[0]["gpu"] == self.adapter.gpu:
+                self.freed[name] = self.names.pop(name)[-1]
         self.warm_up()
 
     @contextmanager
