@@ -35,7 +35,8 @@ pub trait Allocator: Send {
     /// Says what it offers. This must not make a context.
     fn describe(&self) -> Description;
 
-    /// Returns the address of a new buffer.
+    /// Returns the address of a new buffer. Before memback reads or writes there, it asks the driver about
+    /// the whole range, and fails the case if that is not memory of this kind.
     fn alloc(&mut self, request: Request) -> Result<u64, OpError>;
 
     /// Frees a buffer, in the order of `stream` if that matters to the allocator.

@@ -2,6 +2,7 @@
 
 use crate::case::{Feature, Needs};
 use crate::model::{Kind, words};
+use crate::platform::{Gpu, Host};
 use crate::text::{quoted, slug};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -92,48 +93,136 @@ pub struct Profile {
     features: &'static [Feature],
     /// Settings that make the library this allocator. They go before a case's own.
     env: &'static [(&'static str, &'static str)],
+    /// The kind of the driver's memory that its device buffers are made of.
+    built_on: Kind,
+    /// The first release of its library that has all that memback calls.
+    pub(super) since: Option<&'static str>,
+    /// The first release that can give pinned memory back, if earlier ones cannot.
+    pub(super) trims_pinned_since: Option<&'static str>,
 }
 
 /// The allocator of a case that names none.
 pub const DRIVER: &str = "driver";
 
 use Feature::{FailedAlloc, FailedFree, Fft, Gpus, Matmul, Prefetch, Process, Reset, Streams, Threads};
-use Kind::{Device, Managed, Pinned, Pooled, Registered};
+use Kind::{Device, Managed, Pinned, Pooled, Registered, Vmm};
 use Returns::{AtFree, AtTrim, Never};
-const TORCH: Engine = Engine::Python(Framework::Torch);
-const CUPY: Engine = Engine::Python(Framework::Cupy);
-const NUMBA: Engine = Engine::Python(Framework::Numba);
-const JAX: Engine = Engine::Python(Framework::Jax);
 const TORCH_CONF: &str = "PYTORCH_CUDA_ALLOC_CONF";
 const NO_PREALLOCATION: (&str, &str) = ("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
 
+/// The driver's own calls. The other profiles say where they differ from it.
+const PLAIN: Profile = Profile {
+    name: DRIVER,
+    engine: Engine::Driver,
+    returns: AtFree,
+    kinds: Kind::VARIANTS,
+    features: &[
+        Streams,
+        Threads,
+        Reset,
+        Prefetch,
+        Gpus,
+        Process,
+        FailedAlloc,
+        FailedFree,
+        Feature::Driver,
+        Feature::Hardware,
+    ],
+    env: &[],
+    built_on: Device,
+    since: None,
+    trims_pinned_since: None,
+};
+
+const TORCH: Profile = Profile {
+    name: "torch",
+    engine: Engine::Python(Framework::Torch),
+    returns: AtTrim,
+    kinds: &[Device, Pinned],
+    features: &[Streams, Threads, Matmul, Fft, Gpus, Process, FailedAlloc],
+    // It brought the cudaMallocAsync back end, and the call that clears the cuBLAS workspaces.
+    since: Some("2.0"),
+    trims_pinned_since: Some("2.5"),
+    ..PLAIN
+};
+
+const CUPY: Profile = Profile {
+    name: "cupy",
+    engine: Engine::Python(Framework::Cupy),
+    returns: AtTrim,
+    kinds: &[Device, Managed, Pinned],
+    features: &[Streams, Threads, Prefetch, Matmul, Fft, Gpus, Process, FailedAlloc],
+    ..PLAIN
+};
+
+const JAX: Profile = Profile {
+    name: "jax",
+    engine: Engine::Python(Framework::Jax),
+    returns: Never,
+    kinds: &[Device],
+    features: &[Threads, Matmul, Fft, Process],
+    env: &[NO_PREALLOCATION],
+    // It gave `jnp.empty` its `device`.
+    since: Some("0.4.24"),
+    ..PLAIN
+};
+
 // Allocators that grow piece by piece lack `FailedAlloc`: asked for more than the card, they fill it first.
-#[rustfmt::skip]
 pub const BUILT_IN: &[Profile] = &[
-    Profile { name: DRIVER, engine: Engine::Driver, returns: AtFree, kinds: Kind::VARIANTS, env: &[], features: &[
-        Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree, Feature::Driver, Feature::Hardware,
-    ] },
-    Profile { name: "runtime", engine: Engine::Runtime, returns: AtFree, env: &[],
+    PLAIN,
+    Profile {
+        name: "runtime",
+        engine: Engine::Runtime,
         kinds: &[Device, Managed, Pinned, Registered, Pooled],
-        features: &[Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree] },
-    Profile { name: "cudarc", engine: Engine::Cudarc, returns: AtTrim, kinds: &[Device, Managed, Pinned], env: &[],
-        features: &[Streams, Threads, Prefetch, Gpus, Process] },
-    Profile { name: "torch", engine: TORCH, returns: AtTrim, kinds: &[Device, Pinned], env: &[],
-        features: &[Streams, Threads, Matmul, Fft, Gpus, Process, FailedAlloc] },
-    Profile { name: "torch-expandable", engine: TORCH, returns: AtTrim, kinds: &[Device, Pinned],
-        env: &[(TORCH_CONF, "expandable_segments:True")], features: &[Streams, Threads, Matmul, Fft, Gpus, Process] },
-    Profile { name: "torch-async", engine: TORCH, returns: AtTrim, kinds: &[Device, Pinned],
-        env: &[(TORCH_CONF, "backend:cudaMallocAsync")], features: &[Streams, Threads, Matmul, Fft, Gpus, Process] },
-    Profile { name: "cupy", engine: CUPY, returns: AtTrim, kinds: &[Device, Managed, Pinned], env: &[],
-        features: &[Streams, Threads, Prefetch, Matmul, Fft, Gpus, Process, FailedAlloc] },
-    Profile { name: "cupy-async", engine: CUPY, returns: AtTrim, kinds: &[Device, Managed, Pinned], env: &[],
-        features: &[Streams, Threads, Prefetch, Matmul, Fft, Gpus, Process] },
-    Profile { name: "numba", engine: NUMBA, returns: AtTrim, kinds: &[Device, Managed, Pinned], env: &[],
-        features: &[Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree] },
-    Profile { name: "jax", engine: JAX, returns: Never, kinds: &[Device], env: &[NO_PREALLOCATION],
-        features: &[Threads, Matmul, Fft, Process] },
-    Profile { name: "jax-platform", engine: JAX, returns: AtTrim, kinds: &[Device],
-        env: &[NO_PREALLOCATION, ("XLA_PYTHON_CLIENT_ALLOCATOR", "platform")], features: &[Threads, Matmul, Fft, Process] },
+        features: &[Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree],
+        ..PLAIN
+    },
+    Profile {
+        name: "cudarc",
+        engine: Engine::Cudarc,
+        returns: AtTrim,
+        kinds: &[Device, Managed, Pinned],
+        features: &[Streams, Threads, Prefetch, Gpus, Process],
+        ..PLAIN
+    },
+    TORCH,
+    Profile {
+        name: "torch-expandable",
+        features: &[Streams, Threads, Matmul, Fft, Gpus, Process],
+        env: &[(TORCH_CONF, "expandable_segments:True")],
+        built_on: Vmm,
+        since: Some("2.1"),
+        ..TORCH
+    },
+    Profile {
+        name: "torch-async",
+        features: &[Streams, Threads, Matmul, Fft, Gpus, Process],
+        env: &[(TORCH_CONF, "backend:cudaMallocAsync")],
+        built_on: Pooled,
+        ..TORCH
+    },
+    CUPY,
+    Profile {
+        name: "cupy-async",
+        features: &[Streams, Threads, Prefetch, Matmul, Fft, Gpus, Process],
+        built_on: Pooled,
+        ..CUPY
+    },
+    Profile {
+        name: "numba",
+        engine: Engine::Python(Framework::Numba),
+        returns: AtTrim,
+        kinds: &[Device, Managed, Pinned],
+        features: &[Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree],
+        ..PLAIN
+    },
+    JAX,
+    Profile {
+        name: "jax-platform",
+        returns: AtTrim,
+        env: &[NO_PREALLOCATION, ("XLA_PYTHON_CLIENT_ALLOCATOR", "platform")],
+        ..JAX
+    },
 ];
 
 impl Returns {
@@ -151,6 +240,24 @@ impl Profile {
     /// Whether the stream of an allocation decides where it goes, as it does in a cache for each stream.
     pub fn caches_by_stream(&self) -> bool {
         self.returns != AtFree && self.features.contains(&Streams)
+    }
+
+    /// Why the allocator cannot work on a GPU at all.
+    pub fn unsuited_to(&self, host: &Host, gpu: &Gpu) -> Option<String> {
+        let reason = host.lacks_kind(gpu, self.built_on)?;
+        Some(format!("`{}` is built on {} memory: {reason}", self.name, self.built_on))
+    }
+
+    /// Why it has no cache on a GPU, though it has one elsewhere.
+    pub fn uncached_on(&self, host: &Host, gpu: &Gpu) -> Option<String> {
+        match self.engine {
+            // With no pools it falls back on plain allocations.
+            Engine::Cudarc => {
+                let reason = host.lacks_kind(gpu, Pooled)?;
+                Some(format!("the cache of `{}` is the driver's pool: {reason}", self.name))
+            }
+            Engine::Driver | Engine::Runtime | Engine::Python(_) => None,
+        }
     }
 
     /// The allocator's own settings together with a case's.

@@ -2,7 +2,7 @@
 
 use super::{Fault, FaultName, optional};
 use crate::model::{Buffer, Kind, Object, Op, OpResult, Raw, Reply, Side};
-use crate::platform::{BLOCK, Backend};
+use crate::platform::{BLOCK, Backend, Gpu};
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::time::Instant;
@@ -193,6 +193,10 @@ impl Backend for Faulty {
             _ => {}
         }
         self.inner.raw(raw)
+    }
+
+    fn confine(&mut self, gpus: &[Gpu]) -> OpResult<()> {
+        self.inner.confine(gpus)
     }
 
     fn arm(&mut self, armed: bool) {

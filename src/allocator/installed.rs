@@ -1,7 +1,12 @@
-//! Finds out which libraries are installed, without importing any or making a context.
+//! Finds out which libraries are installed and whether they suit the driver, without importing any or making a context.
 
-use super::{Engine, Profile, Runtime};
+use super::{Engine, Framework, Profile, Runtime};
+use crate::case::Needs;
+use crate::model::Kind;
+use crate::platform::Host;
+use crate::version::numbers;
 use serde::Deserialize;
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -10,18 +15,43 @@ use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
 const PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_ANSWER: u64 = 1 << 20;
+/// The major versions of libcudart that the `runtime` allocator can call, best first.
+const RUNTIMES: [u64; 2] = [13, 12];
+/// The embedded worker does not load in anything older.
+const OLDEST_PYTHON: &str = "3.9";
 
+/// What `find.py` prints.
 #[derive(Deserialize)]
 struct Found {
-    modules: Vec<String>,
+    python: String,
+    frameworks: HashMap<Framework, Release>,
     /// The folders of NVIDIA's wheels.
     nvidia: Vec<PathBuf>,
+}
+
+/// What a framework's files say of it. What they do not say is no reason to skip.
+#[derive(Deserialize)]
+struct Release {
+    version: Option<String>,
+    /// False for a build that is known to be for the CPU or another vendor.
+    has_cuda: bool,
+    /// The major version of CUDA that it was built for.
+    cuda: Option<u64>,
+}
+
+impl Release {
+    /// Its version, if that is known to be before `wanted`.
+    fn if_older_than(&self, wanted: Option<&str>) -> Option<&str> {
+        let version = self.version.as_deref()?;
+        (numbers(version) < numbers(wanted?)).then_some(version)
+    }
 }
 
 pub struct Installed {
     pub python: PathBuf,
     found: OnceLock<Result<Found, String>>,
-    cudart: OnceLock<Option<PathBuf>>,
+    cudart: OnceLock<Result<PathBuf, String>>,
 }
 
 impl Installed {
@@ -36,60 +66,134 @@ impl Installed {
         }
     }
 
-    /// Why an allocator cannot run here, if it cannot.
-    pub fn missing(&self, profile: &Profile) -> Option<String> {
+    /// Why an allocator cannot run here at all, if it cannot.
+    pub fn missing(&self, profile: &Profile, host: &Host) -> Option<String> {
         match profile.engine {
-            Engine::Runtime if self.cudart().is_none() => {
-                Some("libcudart 12 or 13 was not found; MEMBACK_CUDART can name it".into())
-            }
-            Engine::Python(module) => match self.found() {
-                Ok(found) if found.modules.iter().any(|name| *name == module.to_string()) => None,
-                Ok(_) => Some(format!("{module} is not installed for {}", self.python.display())),
-                Err(reason) => Some(format!("cannot run {}: {reason}", self.python.display())),
-            },
-            Engine::Driver | Engine::Runtime | Engine::Cudarc => None,
+            Engine::Driver | Engine::Cudarc => None,
+            Engine::Runtime => self.cudart(host).err(),
+            Engine::Python(framework) => self.check_framework(framework, profile, host).err(),
         }
     }
 
-    pub fn cudart(&self) -> Option<&PathBuf> {
-        let search = || {
-            if let Some(path) = variable("MEMBACK_CUDART") {
-                return Some(PathBuf::from(path)).filter(|path| Runtime::loads(path));
-            }
-            let within = |folder: PathBuf| {
-                ["libcudart.so.13", "libcudart.so.12"]
-                    .map(|file| folder.join(file))
-                    .into_iter()
-                    .find(|path| Runtime::loads(path))
-            };
-            let toolkits = [variable("CUDA_HOME"), variable("CUDA_PATH"), Some("/usr/local/cuda".into())];
-            let mut toolkits = toolkits.into_iter().flatten().map(|home| Path::new(&home).join("lib64"));
-            within(PathBuf::new()).or_else(|| toolkits.find_map(within)).or_else(|| {
-                let wheels = self.found().as_ref().ok()?.nvidia.iter();
-                wheels.flat_map(|root| ["cu13/lib", "cuda_runtime/lib"].map(|lib| root.join(lib))).find_map(within)
-            })
+    /// Why the installed release of an allocator cannot run a case that a later one could.
+    pub fn too_old_for(&self, profile: &Profile, needs: &Needs) -> Option<String> {
+        let Engine::Python(framework) = profile.engine else { return None };
+        let since = profile.trims_pinned_since?;
+        if !needs.kinds.contains(&Kind::Pinned) {
+            return None;
+        }
+        let version = self.release(framework).ok()?.if_older_than(Some(since))?;
+        Some(format!("{framework} {version} cannot empty its cache of pinned memory, which takes {since} or later"))
+    }
+
+    fn check_framework(&self, framework: Framework, profile: &Profile, host: &Host) -> Result<(), String> {
+        let release = self.release(framework)?;
+        if let Some(version) = release.if_older_than(profile.since) {
+            let (name, since) = (profile.name, profile.since.unwrap_or_default());
+            return Err(format!("`{name}` needs {framework} {since} or later, and this is {version}"));
+        }
+        if !release.has_cuda {
+            return Err(format!("the {framework} that is installed for {} has no CUDA", self.python.display()));
+        }
+        match release.cuda {
+            Some(major) if !host.runs_cuda(major) => Err(needs_a_newer_driver(framework, major, host)),
+            _ => Ok(()),
+        }
+    }
+
+    fn release(&self, framework: Framework) -> Result<&Release, String> {
+        let python = self.python.display();
+        let found = self.found().as_ref().map_err(|reason| format!("cannot run {python}: {reason}"))?;
+        let release = found.frameworks.get(&framework);
+        let release = release.ok_or_else(|| format!("{framework} is not installed for {python}"))?;
+        if numbers(&found.python) < numbers(OLDEST_PYTHON) {
+            return Err(format!("{python} is Python {}, which is too old: use 3.10 or later", found.python));
+        }
+        Ok(release)
+    }
+
+    /// The newest libcudart that the driver can run, or why there is none.
+    pub fn cudart(&self, host: &Host) -> Result<PathBuf, String> {
+        let choose = || match variable("MEMBACK_CUDART") {
+            Some(path) => check_named_cudart(path.into(), host),
+            None => self.choose_cudart(host),
         };
-        self.cudart.get_or_init(search).as_ref()
+        self.cudart.get_or_init(choose).clone()
+    }
+
+    fn choose_cudart(&self, host: &Host) -> Result<PathBuf, String> {
+        let (usable, too_new): (Vec<u64>, Vec<u64>) = RUNTIMES.into_iter().partition(|major| host.runs_cuda(*major));
+        if let Some(path) = self.find_cudart(&usable) {
+            return Ok(path);
+        }
+        match too_new.into_iter().find(|major| self.find_cudart(&[*major]).is_some()) {
+            Some(major) => Err(needs_a_newer_driver("libcudart", major, host)),
+            None => Err("libcudart 12 or 13 was not found; MEMBACK_CUDART can name it".into()),
+        }
+    }
+
+    /// Asks the loader, then looks in the toolkits, then in the interpreter's wheels.
+    fn find_cudart(&self, majors: &[u64]) -> Option<PathBuf> {
+        let within = |folder: PathBuf| {
+            let mut paths = majors.iter().map(|major| folder.join(format!("libcudart.so.{major}")));
+            paths.find(|path| Runtime::loads(path))
+        };
+        let in_a_toolkit = || {
+            let homes = [variable("CUDA_HOME"), variable("CUDA_PATH"), Some("/usr/local/cuda".into())];
+            homes.into_iter().flatten().find_map(|home| within(Path::new(&home).join("lib64")))
+        };
+        let in_a_wheel = || {
+            let roots = self.found().as_ref().ok()?.nvidia.iter();
+            roots.flat_map(|root| ["cu13/lib", "cuda_runtime/lib"].map(|lib| root.join(lib))).find_map(within)
+        };
+        within(PathBuf::new()).or_else(in_a_toolkit).or_else(in_a_wheel)
     }
 
     fn found(&self) -> &Result<Found, String> {
         self.found.get_or_init(|| {
-            let mut command = Command::new(&self.python);
-            command.args(["-c", include_str!("python/find.py")]).stdin(Stdio::null()).stdout(Stdio::piped());
-            let mut child = command.stderr(Stdio::null()).spawn().map_err(|error| error.to_string())?;
-            let (stdout, (sender, receiver)) = (child.stdout.take(), mpsc::channel());
-            std::thread::spawn(move || {
-                let mut output = Vec::new();
-                let _ = stdout.map(|stdout| stdout.take(1 << 20).read_to_end(&mut output));
-                sender.send(output)
-            });
-            let output = receiver.recv_timeout(PATIENCE);
-            let _ = (child.kill(), child.wait());
-            let output = output.map_err(|_| "it did not answer in 30 s")?;
+            let output = output_of(Command::new(&self.python).args(["-c", include_str!("python/find.py")]))?;
+            // A `sitecustomize` may have printed something too.
             let mut lines = output.split(|byte| *byte == b'\n');
             lines.find_map(|line| serde_json::from_slice(line).ok()).ok_or_else(|| "it is not Python 3".into())
         })
     }
+}
+
+/// The version is read from the file's name, because asking libcudart can load the driver.
+fn check_named_cudart(path: PathBuf, host: &Host) -> Result<PathBuf, String> {
+    if !Runtime::loads(&path) {
+        return Err(format!("MEMBACK_CUDART names {}, which does not load", path.display()));
+    }
+    let real = path.canonicalize().unwrap_or_else(|_| path.clone());
+    let name = real.file_name().unwrap_or_default().to_string_lossy();
+    let major = name.split_once(".so.").and_then(|(_, version)| numbers(version).first().copied());
+    match major {
+        Some(major) if !host.runs_cuda(major) => Err(needs_a_newer_driver("libcudart", major, host)),
+        _ => Ok(path),
+    }
+}
+
+fn needs_a_newer_driver(library: impl std::fmt::Display, major: u64, host: &Host) -> String {
+    format!("this {library} is for CUDA {major}, and the driver is for CUDA {}", host.cuda)
+}
+
+/// What a program prints, unless it takes too long.
+fn output_of(command: &mut Command) -> Result<Vec<u8>, String> {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.spawn().map_err(|error| error.to_string())?;
+    let stdout = child.stdout.take();
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut output = Vec::new();
+        if let Some(stdout) = stdout {
+            let _ = stdout.take(LONGEST_ANSWER).read_to_end(&mut output);
+        }
+        sender.send(output)
+    });
+    let output = receiver.recv_timeout(PATIENCE);
+    let _ = child.kill();
+    let _ = child.wait();
+    output.map_err(|_| format!("it did not answer in {} s", PATIENCE.as_secs()))
 }
 
 fn variable(name: &str) -> Option<OsString> {

@@ -1,7 +1,7 @@
 //! Loads the allocator that a test names, without making a context.
 
 use super::{Adapted, Allocator, Custom, Description, Engine, Fault, FaultName, Faulty, Framework, Profile};
-use super::{Remote, Runtime, SafeBuffers, Session, python_command};
+use super::{Installed, PythonWorker, Remote, Runtime, SafeBuffers, Session, python_command};
 use crate::case::{Case, DEFAULT_TIMEOUT};
 use crate::model::{Kind, OpError, OpResult};
 use crate::platform::{Backend, Cuda, Host};
@@ -35,7 +35,7 @@ impl Policy {
 pub struct Choice {
     pub name: String,
     pub custom: Option<Custom>,
-    /// The Python interpreter or the libcudart that it needs.
+    /// The Python interpreter that has it. libcudart may be among its wheels.
     pub program: Option<PathBuf>,
 }
 
@@ -47,7 +47,8 @@ impl Choice {
             Some([program, arguments @ ..]) => {
                 let mut command = Command::new(program);
                 command.args(arguments).env("MEMBACK_SKIP", policy.skip.join(","));
-                in_another_process(command)?
+                let (remote, description) = in_another_process(command)?;
+                (Box::new(remote) as Box<dyn Backend>, description)
             }
             _ => self.built_in(host, policy, case)?,
         };
@@ -70,7 +71,10 @@ impl Choice {
                     Description { simulated: host.simulated, ..profile.describe() },
                 ));
             }
-            Engine::Runtime => Box::new(Runtime::load(&program)?),
+            Engine::Runtime => {
+                let cudart = Installed::new(Some(program)).cudart(host).map_err(OpError::unsupported)?;
+                Box::new(Runtime::load(&cudart)?)
+            }
             Engine::Cudarc => Box::new(SafeBuffers::default()),
             Engine::Python(framework) => {
                 let settings = serde_json::json!({
@@ -81,8 +85,8 @@ impl Choice {
                 });
                 let mut command = python_command(&program, framework, settings);
                 command.env_remove("PYTORCH_ALLOC_CONF").envs(profile.environment(&case.env));
-                let (backend, Description { version, pid, .. }) = in_another_process(command)?;
-                return Ok((backend, Description { version, pid, ..profile.describe() }));
+                let (remote, Description { version, pid, .. }) = in_another_process(command)?;
+                return Ok((Box::new(PythonWorker(remote)), Description { version, pid, ..profile.describe() }));
             }
         };
         let description = Description { version: allocator.describe().version, ..profile.describe() };
@@ -90,8 +94,7 @@ impl Choice {
     }
 }
 
-fn in_another_process(mut command: Command) -> OpResult<Loaded> {
+fn in_another_process(mut command: Command) -> OpResult<(Remote, Description)> {
     command.env_remove(WORKER_VARIABLE);
-    let (remote, description) = Remote::start(command)?;
-    Ok((Box::new(remote), description))
+    Remote::start(command)
 }

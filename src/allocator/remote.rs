@@ -5,6 +5,7 @@ use crate::model::{Op, OpError, OpResult};
 use crate::platform::Backend;
 use crate::system::{describe_exit, die_with_parent};
 use crate::text::{clipped, quoted};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -44,6 +45,16 @@ impl Remote {
         Ok((remote, description))
     }
 
+    /// Sends one request, and waits for its answer.
+    pub fn ask(&mut self, request: &impl Serialize) -> OpResult {
+        let mut line = serde_json::to_vec(request).map_err(|error| OpError::broken(error.to_string()))?;
+        line.push(b'\n');
+        if self.input.as_ref().is_none_or(|mut input| input.write_all(&line).is_err()) {
+            return Err(self.ended());
+        }
+        typed(self.receive()?)
+    }
+
     fn receive(&mut self) -> OpResult<Value> {
         let mut line = Vec::new();
         if !matches!((&mut self.output).take(LONGEST_LINE).read_until(b'\n', &mut line), Ok(1..)) {
@@ -72,12 +83,7 @@ fn typed<T: DeserializeOwned>(answer: Value) -> OpResult<T> {
 
 impl Backend for Remote {
     fn apply(&mut self, op: &Op) -> OpResult {
-        let mut line = serde_json::to_vec(op).map_err(|error| OpError::broken(error.to_string()))?;
-        line.push(b'\n');
-        if self.input.as_ref().is_none_or(|mut input| input.write_all(&line).is_err()) {
-            return Err(self.ended());
-        }
-        typed(self.receive()?)
+        self.ask(op)
     }
 
     fn exit(&mut self) {

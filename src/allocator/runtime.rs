@@ -2,9 +2,8 @@
 
 use super::{Allocator, Description, Request};
 use crate::model::{Buffer, Kind, OpError, OpResult};
-use crate::system::Pages;
+use crate::platform::RegisteredPages;
 use libloading::Library;
-use std::collections::HashMap;
 use std::path::Path;
 
 const INSUFFICIENT_DRIVER: u32 = 35;
@@ -25,7 +24,9 @@ macro_rules! cudart {
 pub struct Runtime {
     library: Library,
     version: i32,
-    registered: HashMap<u64, Pages>,
+    /// The ordinal of the current GPU, which also stands for its one context.
+    gpu: u64,
+    registered: RegisteredPages,
 }
 
 impl Runtime {
@@ -36,7 +37,7 @@ impl Runtime {
             let library =
                 Library::new(path).map_err(|error| OpError::unsupported(format!("{}: {error}", path.display())))?;
             cudart!(library, cudaRuntimeGetVersion(&raw mut version => *mut i32))?;
-            Ok(Runtime { library, version, registered: HashMap::new() })
+            Ok(Runtime { library, version, gpu: 0, registered: RegisteredPages::default() })
         }
     }
 
@@ -65,9 +66,9 @@ impl Allocator for Runtime {
                 Kind::Pinned => cudart!(self.library, cudaMallocHost(out => *mut u64, size => usize))?,
                 Kind::Pooled => cudart!(self.library, cudaMallocAsync(out => *mut u64, size => usize, stream => u64))?,
                 Kind::Registered => {
-                    let pages = Pages::new(size).ok_or_else(|| OpError::call("mmap", 2))?;
-                    cudart!(self.library, cudaHostRegister(pages.address() => u64, size => usize, 0 => u32))?;
-                    return Ok(self.registered.entry(pages.address()).or_insert(pages).address());
+                    let register =
+                        |pages| cudart!(self.library, cudaHostRegister(pages => u64, size => usize, 0 => u32));
+                    return self.registered.add(self.gpu, size, register);
                 }
                 Kind::Vmm => return Err(OpError::unsupported("the runtime has no VMM calls")),
             }
@@ -81,21 +82,25 @@ impl Allocator for Runtime {
             match kind {
                 Kind::Pinned => cudart!(self.library, cudaFreeHost(address => u64)),
                 Kind::Pooled => cudart!(self.library, cudaFreeAsync(address => u64, stream => u64)),
-                Kind::Registered => cudart!(self.library, cudaHostUnregister(address => u64))
-                    .map(|()| drop(self.registered.remove(&address))),
+                Kind::Registered => {
+                    cudart!(self.library, cudaHostUnregister(address => u64)).map(|()| self.registered.remove(address))
+                }
                 _ => cudart!(self.library, cudaFree(address => u64)),
             }
         }
     }
 
     fn select(&mut self, ordinal: usize) -> OpResult<()> {
+        self.gpu = ordinal as u64;
         // SAFETY: takes an integer only.
         unsafe { cudart!(self.library, cudaSetDevice(ordinal as i32 => i32)) }
     }
 
     fn reset(&mut self) -> OpResult<()> {
         // SAFETY: the interpreter uses nothing of the old context afterwards.
-        unsafe { cudart!(self.library, cudaDeviceReset()) }
+        unsafe { cudart!(self.library, cudaDeviceReset()) }?;
+        self.registered.end_context(self.gpu);
+        Ok(())
     }
 
     fn create_stream(&mut self) -> OpResult<Option<u64>> {

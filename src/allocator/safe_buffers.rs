@@ -62,8 +62,10 @@ impl Allocator for SafeBuffers {
 
     fn free(&mut self, buffer: Buffer, _: u64) -> OpResult<()> {
         self.buffers.remove(&buffer.id);
-        // A drop cannot fail, so cudarc keeps its error for the next call.
-        Ok(self.context()?.check_err()?)
+        // A drop cannot fail, so cudarc keeps its error in the buffer's context.
+        self.contexts.values().try_for_each(|context| context.check_err())?;
+        // The drop has made that context current, and pinned memory may be from another GPU's.
+        Ok(self.context()?.bind_to_thread()?)
     }
 
     fn select(&mut self, ordinal: usize) -> OpResult<()> {

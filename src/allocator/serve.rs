@@ -3,8 +3,8 @@
 use super::remote::PROTOCOL;
 use super::{Adapted, Allocator};
 use crate::case::Feature;
-use crate::model::{Op, OpError};
-use crate::platform::{Backend, Cuda, inspect_cuda};
+use crate::model::{Op, OpError, OpResult};
+use crate::platform::{Backend, Cuda, check_addresses, inspect_cuda};
 use serde_json::json;
 use std::io::{BufRead, Write};
 use std::process::ExitCode;
@@ -40,11 +40,17 @@ fn converse(allocator: Box<dyn Allocator>) -> Result<(), Box<dyn std::error::Err
     let mut backend = Adapted { cuda: Cuda::new(host.gpus, true), allocator };
     for line in std::io::stdin().lock().lines() {
         let op = serde_json::from_str::<Op>(&line?).map_err(|error| OpError::unsupported(error.to_string()));
-        let answer = match op.and_then(|op| backend.apply(&op)) {
+        let answer = match op.and_then(|op| carry_out(&op, &mut backend)) {
             Ok(reply) => serde_json::to_string(&reply)?,
             Err(error) => serde_json::to_string(&error)?,
         };
         writeln!(out, "{answer}")?;
     }
     Ok(())
+}
+
+/// `Allocator::alloc` is safe and can return any number, so no address is followed on its word alone.
+fn carry_out(op: &Op, backend: &mut Adapted) -> OpResult {
+    check_addresses(op)?;
+    backend.apply(op)
 }

@@ -27,22 +27,45 @@ pub struct Needs {
     pub gpus: usize,
     /// Whether the case makes contexts, of which the per-process figure omits a few MiB each.
     pub contexts: bool,
+    /// Whether it prefetches, or gives advice that names the GPU.
+    pub concurrent_managed: bool,
+    /// Whether it sets or trims a pool, which it can do without allocating from one.
+    pub pools: bool,
+    pub graphs: bool,
+    /// Whether a child process opens one of its buffers.
+    pub ipc: bool,
+    /// Whether it counts on a cache: it waits for `cached`, or asserts `used` or `reserved`.
+    pub cache: bool,
 }
 
 impl Needs {
     pub(super) fn of(case: &Case) -> Needs {
         let mut needs = Needs { gpus: 1, ..Needs::default() };
+        needs.cache = case.should == Some(Wrong::Leak(Some(Cause::Cached)));
         for step in case.walk() {
-            needs.kinds.extend(kind(&step.action));
-            needs.features.extend(feature(&step.action));
-            if let Action::Block(Block::Gpu(gpu), _) = &step.action {
-                needs.gpus = needs.gpus.max(gpu + 1);
-            }
-            if let Action::Create(create) = &step.action {
-                needs.contexts |= create.kind == Object::Context;
-            }
+            needs.add(&step.action);
         }
         needs
+    }
+
+    fn add(&mut self, action: &Action) {
+        self.kinds.extend(kind(action));
+        self.features.extend(feature(action));
+        if let Action::Block(Block::Gpu(gpu), _) = action {
+            self.gpus = self.gpus.max(gpu + 1);
+        }
+        if let Action::Create(create) = action {
+            self.contexts |= create.kind == Object::Context;
+            self.graphs |= create.kind == Object::Graph;
+            self.ipc |= create.kind == Object::View;
+        }
+        if let Action::Expect(expect) = action {
+            self.cache |= expect.amounts.iter().any(|(meter, _)| matches!(meter, Meter::Used | Meter::Reserved));
+        }
+        self.pools |= matches!(action, Action::TrimPool { .. } | Action::Set { setting: Setting::Threshold, .. });
+        // cuda.h asks it of the stream's GPU, so a prefetch to the host needs it too.
+        self.concurrent_managed |=
+            matches!(action, Action::Prefetch(..) | Action::Advise(_, Advice::PreferDevice | Advice::AccessedByDevice));
     }
 
     pub fn has(&self, feature: Feature) -> bool {

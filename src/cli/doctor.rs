@@ -122,7 +122,7 @@ impl Args {
             .iter()
             .map(|experiment| prove(experiment, &mut settings, &probe))
             .collect::<Result<Vec<_>, _>>()?;
-        let missing = BUILT_IN.iter().map(|profile| (profile.name, settings.installed.missing(profile)));
+        let missing = BUILT_IN.iter().map(|profile| (profile.name, probe.cannot_run(profile, &settings)));
         if self.format == Format::Json {
             let missing: serde_json::Map<_, _> = missing.map(|(name, reason)| (name.into(), reason.into())).collect();
             say(&json::printed(&serde_json::json!({

@@ -1,5 +1,6 @@
 //! The seam between a workload and whatever allocates for it.
 
+use super::Gpu;
 use crate::model::{Op, OpError, OpResult, Raw};
 
 /// Carries out operations: the driver, the simulated GPU, or an allocator above either.
@@ -8,6 +9,11 @@ pub trait Backend: Send {
 
     fn raw(&mut self, _: &Raw) -> OpResult {
         Err(OpError::unsupported("only the `driver` allocator has this step"))
+    }
+
+    /// Keeps a library that might visit every GPU to these, which are locked. It comes before any operation.
+    fn confine(&mut self, _gpus: &[Gpu]) -> OpResult<()> {
+        Ok(())
     }
 
     /// Switches planted faults on once the baseline is read, and off for the next case's warm-up.

@@ -3,9 +3,10 @@
 use super::cuda::CudaObserver;
 use super::sim::{Sim, SimObserver};
 use super::{Backend, Card, Cuda, Observer, inspect_cuda};
-use crate::case::Feature;
+use crate::case::{Feature, Needs};
 use crate::model::{Kind, Machine};
 use crate::text::{quoted, slug};
+use crate::version::numbers;
 use serde::{Deserialize, Serialize};
 use std::str::FromStr;
 
@@ -49,6 +50,10 @@ pub struct Gpu {
     pub concurrent_managed: bool,
     pub pools: bool,
     pub vmm: bool,
+    /// Whether it can page-lock memory that exists already.
+    pub registers: bool,
+    /// Whether it can share a buffer with another process.
+    pub ipc: bool,
 }
 
 impl Gpu {
@@ -57,7 +62,8 @@ impl Gpu {
             Kind::Managed => self.managed,
             Kind::Pooled => self.pools,
             Kind::Vmm => self.vmm,
-            Kind::Device | Kind::Pinned | Kind::Registered => true,
+            Kind::Registered => self.registers,
+            Kind::Device | Kind::Pinned => true,
         }
     }
 }
@@ -122,10 +128,48 @@ impl Host {
         }
     }
 
-    /// Why steps that need a feature cannot run here.
-    pub fn lacks(&self, feature: Feature) -> Option<&'static str> {
-        let is_unmodelled = self.simulated && feature == Feature::Hardware;
-        is_unmodelled.then_some("the simulated GPU does not model graphs, limits or kernels other than `touch`")
+    /// Whether the driver runs libraries that were built for this major version of CUDA.
+    pub fn runs_cuda(&self, major: u64) -> bool {
+        self.is_at_least(&[major])
+    }
+
+    fn is_at_least(&self, cuda: &[u64]) -> bool {
+        numbers(&self.cuda).as_slice() >= cuda
+    }
+
+    /// Why a kind of memory cannot be used on a GPU.
+    pub fn lacks_kind(&self, gpu: &Gpu, kind: Kind) -> Option<String> {
+        if !gpu.has(kind) {
+            return Some(format!("this GPU has no {kind} memory"));
+        }
+        // Pools came with 11.2, but could not yet say what they hold.
+        if kind == Kind::Pooled && !self.is_at_least(&[11, 3]) {
+            return Some(format!("pools need a driver for CUDA 11.3, and this is for {}", self.cuda));
+        }
+        None
+    }
+
+    /// Why a case with these needs cannot run on a GPU.
+    pub fn lacks(&self, gpu: &Gpu, needs: &Needs) -> Option<String> {
+        let mut kinds = needs.kinds.iter().copied().chain(needs.pools.then_some(Kind::Pooled));
+        if let Some(reason) = kinds.find_map(|kind| self.lacks_kind(gpu, kind)) {
+            return Some(reason);
+        }
+        if self.simulated && needs.has(Feature::Hardware) {
+            return Some("the simulated GPU does not model graphs, limits or kernels other than `touch`".into());
+        }
+        if needs.concurrent_managed && !gpu.concurrent_managed {
+            return Some(
+                "this GPU cannot prefetch, or take advice that names it: it has no concurrent managed access".into(),
+            );
+        }
+        if needs.ipc && !gpu.ipc {
+            return Some("this GPU cannot share a buffer with another process".into());
+        }
+        if needs.graphs && !self.is_at_least(&[11, 4]) {
+            return Some(format!("graphs that allocate need a driver for CUDA 11.4, and this is for {}", self.cuda));
+        }
+        None
     }
 
     /// The processes that have a context on a GPU, and what each holds, if that can be told.

@@ -10,7 +10,8 @@ mod sim;
 mod sizes;
 
 pub use backend::Backend;
-pub use cuda::{Card, Cuda, HEAP_PTX, STOCK_PTX, inspect_cuda};
+pub use cuda::{Card, Cuda, HEAP_PTX, LIBRARY_PATH, RegisteredPages, STOCK_PTX};
+pub use cuda::{check_addresses, inspect_cuda, library_path_without_stubs};
 pub use host_memory::{available_host_memory, pinned_by, system_shmem};
 pub use machine::{Device, Gpu, Host};
 pub use observer::{Holdings, Observer, shared_memory_kept};

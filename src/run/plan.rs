@@ -2,8 +2,8 @@
 
 use super::{Loaded, Probe, Settings};
 use crate::allocator::{Choice, DRIVER, Engine, Profile};
-use crate::case::{Action, footprint};
-use crate::model::{Error, Kind, Side};
+use crate::case::footprint;
+use crate::model::{Error, Kind};
 use crate::text::{counted, quoted, suggest};
 use crate::units::{GIB, bytes};
 use crate::worker::Job;
@@ -56,7 +56,8 @@ impl Selection {
     /// Fills in the skips. An allocator that was asked for by name and cannot run is an error instead.
     pub fn decide_skips(&self, tests: &mut [Test], settings: &Settings, probe: &Probe) -> Result<(), Error> {
         for name in &self.allocators {
-            if let Some(reason) = Profile::named(name).and_then(|profile| settings.installed.missing(profile)) {
+            let missing = Profile::named(name).and_then(|profile| settings.installed.missing(profile, &probe.host));
+            if let Some(reason) = missing {
                 return Err(Error::Input(format!("the allocator `{name}` was asked for, but {reason}")));
             }
             if let Some(reason) = unavailable(name, settings, probe) {
@@ -69,9 +70,7 @@ impl Selection {
             if test.skip.is_some() {
                 continue;
             }
-            let custom =
-                || Profile::named(&test.allocator).is_none().then(|| probe.describe_custom(&test.allocator, settings));
-            let lacks = test.lacks().or_else(|| custom()??.ok()?.lacks(&test.loaded.case.needs));
+            let lacks = test.lacks().or_else(|| test.custom_lacks(settings, probe));
             let lacks = lacks.map(|lacking| format!("{} lacks {lacking}", test.allocator));
             if let Some(reason) = lacks.as_ref().filter(|_| test.is_named() && !self.allocators.is_empty()) {
                 return Err(Error::Input(format!(
@@ -91,7 +90,7 @@ fn unavailable(allocator: &str, settings: &Settings, probe: &Probe) -> Option<St
         Some(profile) if profile.engine != Engine::Driver && probe.host.refuses(false).is_some() => {
             Some("allocators other than `driver` need a real GPU".into())
         }
-        Some(profile) => settings.installed.missing(profile),
+        Some(profile) => probe.cannot_run(profile, settings),
         None => probe.describe_custom(allocator, settings)?.err(),
     }
 }
@@ -126,6 +125,14 @@ impl Test {
         Profile::named(&self.allocator)?.describe().lacks(&self.loaded.case.needs)
     }
 
+    /// Like `lacks`, for a user's own allocator, which has to be started and asked.
+    fn custom_lacks(&self, settings: &Settings, probe: &Probe) -> Option<String> {
+        if Profile::named(&self.allocator).is_some() {
+            return None;
+        }
+        probe.describe_custom(&self.allocator, settings)?.ok()?.lacks(&self.loaded.case.needs)
+    }
+
     pub fn skipped_tag(&self, settings: &Settings) -> Option<String> {
         let tag = self.loaded.case.all_tags().into_iter().find(|tag| settings.policy.skip.contains(tag))?;
         Some(format!("{} is skipped", quoted(&tag)))
@@ -138,25 +145,30 @@ impl Test {
     /// What the case needs and this machine lacks.
     fn unmet(&self, settings: &Settings, probe: &Probe) -> Option<String> {
         let (case, gpu) = (&self.loaded.case, probe.gpu());
-        if let Some(kind) = case.needs.kinds.iter().find(|kind| !gpu.has(**kind)) {
-            return Some(format!("this GPU has no {kind} memory"));
+        if let Some(reason) = probe.host.lacks(gpu, &case.needs).or_else(|| self.unmet_by_library(settings, probe)) {
+            return Some(reason);
         }
-        if let Some(reason) = case.needs.features.iter().find_map(|feature| probe.host.lacks(*feature)) {
-            return Some(reason.into());
+        if self.gpus() > probe.gpus.len() {
+            return Some(format!("it requires {}", counted(self.gpus(), "GPU")));
         }
-        let prefetches = || case.walk().any(|step| matches!(step.action, Action::Prefetch(_, Side::Device)));
         let free = probe.gpus.iter().map(|gpu| gpu.free.unwrap_or(gpu.total)).max().unwrap_or(0);
         let needed = case.requires.free.map_or(0, |size| size.on(gpu.total));
-        let range = case.requires.driver.as_ref().filter(|range| !range.contains(&probe.machine.driver));
-        Some(match () {
-            () if self.gpus() > probe.gpus.len() => format!("it requires {}", counted(self.gpus(), "GPU")),
-            () if needed > free => format!("it requires {} free, and there is {}", bytes(needed), bytes(free)),
-            () if !gpu.concurrent_managed && prefetches() => "this GPU cannot prefetch".into(),
-            () => match range {
-                Some(range) => format!("it requires a driver {range}, and this is {}", probe.machine.driver),
-                None => return static_refusal(footprint(case, gpu.total), gpu.total, settings.policy.exclusive),
-            },
-        })
+        if needed > free {
+            return Some(format!("it requires {} free, and there is {}", bytes(needed), bytes(free)));
+        }
+        if let Some(range) = &case.requires.driver
+            && !range.contains(&probe.machine.driver)
+        {
+            return Some(format!("it requires a driver {range}, and this is {}", probe.machine.driver));
+        }
+        static_refusal(footprint(case, gpu.total), gpu.total, settings.policy.exclusive)
+    }
+
+    /// What the case needs and its allocator has, but not in this release or on this GPU.
+    fn unmet_by_library(&self, settings: &Settings, probe: &Probe) -> Option<String> {
+        let (profile, needs) = (Profile::named(&self.allocator)?, &self.loaded.case.needs);
+        let uncached = if needs.cache { profile.uncached_on(&probe.host, probe.gpu()) } else { None };
+        uncached.or_else(|| settings.installed.too_old_for(profile, needs))
     }
 
     /// Whether the test leaves nothing behind in a context that could change the next one's readings.
@@ -172,8 +184,7 @@ impl Test {
 
     pub fn job(&self, settings: &Settings) -> Job {
         let program = match Profile::named(&self.allocator).map(|profile| profile.engine) {
-            Some(Engine::Runtime) => settings.installed.cudart().cloned(),
-            Some(Engine::Python(_)) => Some(settings.installed.python.clone()),
+            Some(Engine::Runtime | Engine::Python(_)) => Some(settings.installed.python.clone()),
             Some(Engine::Driver | Engine::Cudarc) | None => None,
         };
         let custom = settings.workers.iter().find(|custom| custom.name == self.allocator).cloned();

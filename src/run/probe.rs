@@ -2,7 +2,7 @@
 //! crash or hang this process.
 
 use super::Settings;
-use crate::allocator::Description;
+use crate::allocator::{Description, Profile};
 use crate::case::DEFAULT_TIMEOUT;
 use crate::judge::Stop;
 use crate::model::{Error, Machine};
@@ -36,6 +36,11 @@ impl Probe {
 
     pub fn gpu(&self) -> &Gpu {
         &self.gpus[0]
+    }
+
+    /// Why a built-in allocator cannot run with the libraries, the driver and the GPU that are here.
+    pub fn cannot_run(&self, profile: &Profile, settings: &Settings) -> Option<String> {
+        settings.installed.missing(profile, &self.host).or_else(|| profile.unsuited_to(&self.host, self.gpu()))
     }
 
     pub fn take_spare(&self) -> Option<Worker> {

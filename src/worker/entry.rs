@@ -1,13 +1,14 @@
 //! The worker's own main loop.
 
 use super::children::Children;
+use super::handle::this_program;
 use super::messages::{Command, Job, Message, Start, send};
 use crate::allocator::{Description, FaultName, WORKER_VARIABLE};
 use crate::case::{Case, parse};
 use crate::judge::{Stop, Trace};
 use crate::measure::{Instruments, Journal, Measurement, Meters, Trail, stop_for};
 use crate::model::{ErrorName, Kind, OpError, Pos};
-use crate::platform::{Device, Host};
+use crate::platform::{Device, Host, LIBRARY_PATH, library_path_without_stubs};
 use crate::workload::steps::Steps;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use std::collections::BTreeSet;
@@ -15,6 +16,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 /// The driver's code for a card that another process has to itself.
@@ -29,6 +31,10 @@ pub fn run_if_asked() {
 
 fn work(device: &str) -> Result<(), Box<dyn std::error::Error>> {
     let device = serde_json::from_str(device)?;
+    if let Some(path) = library_path_without_stubs(device) {
+        // The loader reads its path only when a program starts.
+        return Err(this_program().env(LIBRARY_PATH, path).exec().into());
+    }
     let mut parent = Parent(BufReader::new(io::stdin().as_fd().try_clone_to_owned()?.into()));
     let trail = crate::system::take_stdout()?;
     let host = Host::inspect(device);
@@ -106,7 +112,7 @@ impl State {
         let task = start.child.as_ref();
         let mut steps = Steps::new(case, &job.allocator.name, &job.policy, &children, task, &mut self.warm, gpu.total);
         let plan = steps.plan(start.view, start.thorough);
-        let trace = match open_gpus(&mut instruments.meters, job, start) {
+        let trace = match open_gpus(&mut instruments.meters, &self.host, job, start) {
             Err(stop) => Trace::from(stop),
             Ok(()) if task.is_some() => Measurement::new(&mut steps, instruments, plan).run_once(),
             Ok(()) => Measurement::new(&mut steps, instruments, plan).run(&|| drop(parent.tell(&Message::RoundsOver))),
@@ -125,12 +131,15 @@ impl State {
 }
 
 /// Makes the contexts and calibrates the meters, unless an earlier case has.
-fn open_gpus(meters: &mut Meters, job: &Job, start: &Start) -> Result<(), Stop> {
+fn open_gpus(meters: &mut Meters, host: &Host, job: &Job, start: &Start) -> Result<(), Stop> {
     if !meters.session.gpus.is_empty() {
         return Ok(());
     }
     for path in &start.locks {
         hold_for_life(path).map_err(|error| Stop::Inconclusive(format!("cannot lock {}: {error}", path.display())))?;
+    }
+    if start.gpus.len() < host.gpus.len() {
+        meters.session.backend.confine(&start.gpus).map_err(|error| stop_for(Pos::default(), error))?;
     }
     meters.session.gpus = start.gpus.clone();
     meters.calibrate(!job.policy.plants(FaultName::NoNvml)).map_err(|error| match error {

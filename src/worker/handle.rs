@@ -1,7 +1,7 @@
 //! A worker as its parent sees it: starting it, waiting for it, and making sure that it is gone.
 
 use super::messages::{Command, Message, send};
-use crate::allocator::{SCRUBBED, WORKER_VARIABLE};
+use crate::allocator::{WORKER_VARIABLE, is_allocator_setting};
 use crate::measure::Trail;
 use crate::model::{Pos, Row};
 use crate::platform::{Device, Host};
@@ -49,10 +49,10 @@ impl Worker {
         nix::sys::prctl::set_child_subreaper(true)?;
         let (near, far) = UnixStream::pair()?;
         let trail = File::from(memfd_create("memback-trail", MFdFlags::MFD_CLOEXEC)?);
-        let mut command = std::process::Command::new("/proc/self/exe");
-        command.arg0("memback-worker").stdin(OwnedFd::from(far)).stdout(trail.try_clone()?);
+        let mut command = this_program();
+        command.stdin(OwnedFd::from(far)).stdout(trail.try_clone()?);
         for (name, _) in std::env::vars_os() {
-            if SCRUBBED.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
+            if is_allocator_setting(&name) {
                 command.env_remove(name);
             }
         }
@@ -136,6 +136,13 @@ impl Worker {
         while leads && matches!(waitpid(Pid::from_raw(-group), None), Ok(_) | Err(nix::Error::EINTR)) {}
         self.status
     }
+}
+
+/// This program, under the name by which workers are listed.
+pub(super) fn this_program() -> std::process::Command {
+    let mut command = std::process::Command::new("/proc/self/exe");
+    command.arg0("memback-worker");
+    command
 }
 
 /// Reads a worker's output as it comes, and sends the end of it when there is no more.

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from memback_driver import CallError, Driver
+from memback_driver import CallError, Driver, UnsupportedError
 
 Message = dict[str, Any]
 OUT_OF_MEMORY = ("out of memory", "out_of_memory", "resource_exhausted", "cudaerrormemoryallocation")
-
-
-class UnsupportedError(Exception):
-    """The framework cannot do this, so the case is skipped."""
 
 
 class Adapter:
@@ -25,8 +22,13 @@ class Adapter:
         self.forgets = forgets
         self.driver = Driver()
         self.gpu = 0
+        # The UUIDs of the GPUs that are locked for this case, if the machine has others too.
+        self.confined_to: list[str] = []
         self.buffers: dict[int, Any] = {}
         self.streams: dict[int, Any] = {}
+        # The GPU on which each buffer and stream was made, by its id or its handle.
+        self.buffer_gpus: dict[int, int] = {}
+        self.stream_gpus: dict[int, int] = {}
         self.threads: dict[int, ThreadPoolExecutor] = {}
         self.thread = 0
 
@@ -43,7 +45,8 @@ class Adapter:
 
     def fill(self, owner: Any, buffer: Message, byte: int) -> None:
         """Writes to all of a buffer from the device."""
-        self.driver.memset(buffer["address"], buffer["size"], byte)
+        write = self.driver.touch_managed if buffer["kind"] == "managed" else self.driver.memset
+        write(buffer["address"], buffer["size"], byte)
 
     def trim(self, cache: str | None) -> None:
         """Empties one cache, or all."""
@@ -62,6 +65,15 @@ class Adapter:
 
     def reset(self) -> None:
         raise UnsupportedError(f"{self.allocator} does not survive a context reset")
+
+    def drop_all_on_this_gpu(self) -> None:
+        self.buffers = {key: owner for key, owner in self.buffers.items() if self.buffer_gpus[key] != self.gpu}
+        self.streams = {key: stream for key, stream in self.streams.items() if self.stream_gpus[key] != self.gpu}
+
+    def confine(self, uuids: list[str]) -> None:
+        """Hides every other GPU. The driver reads the variable when it starts, which is at the first `select`."""
+        self.confined_to = uuids
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(uuids)
 
     def answer(self, request: Message) -> Message:
         """Carries out one request on the thread that is current, and turns errors into replies."""
@@ -102,6 +114,7 @@ class Adapter:
             return {"buffer_id": driver.buffer_id(request["address"])}
         if op == "alloc":
             self.buffers[request["id"]], address = self.alloc(request["size"], request["kind"], stream)
+            self.buffer_gpus[request["id"]] = self.gpu
             return {"address": address}
         if op == "probe":
             return {"address": driver.alloc(request["size"], request["kind"])}
@@ -111,13 +124,16 @@ class Adapter:
         if op == "create_stream":
             stream, handle = self.create_stream()
             self.streams[handle] = stream
+            self.stream_gpus[handle] = self.gpu
             return {"address": handle}
-        if op == "select":
-            self.gpu = request["gpu"]
-            driver.select(self.gpu, request["uuid"])
+        if op == "confine":
+            self.confine(request["uuids"])
+        elif op == "select":
+            self.gpu = driver.ordinal_of(request["uuid"]) if request["uuid"] else request["gpu"]
+            driver.select(self.gpu)
             self.select(self.gpu)
         elif op == "free" and buffer["id"] in self.buffers:
-            del self.buffers[buffer["id"]]
+            del self.buffers[buffer["id"]], self.buffer_gpus[buffer["id"]]
         elif op in ("free", "unprobe"):
             # The library has no second free, so this one is made by hand, as its users did.
             driver.free(buffer["address"], buffer["kind"])

@@ -8,6 +8,7 @@ from typing import Any
 
 import cupy
 from memback_adapter import Adapter, Message
+from memback_driver import UnsupportedError
 
 
 def never_freed(size: int) -> Any:
@@ -24,12 +25,20 @@ class Library(Adapter):
         if self.forgets:
             device = cupy.cuda.MemoryPool(never_freed)
         elif self.allocator == "cupy-async":
-            device = cupy.cuda.MemoryAsyncPool()
+            device = self.async_pool()
         else:
             device = cupy.get_default_memory_pool()
         cupy.cuda.set_allocator(device.malloc)
         # A pool allocates nothing until it is asked to.
         return {"device": device, "managed": cupy.cuda.MemoryPool(cupy.cuda.malloc_managed)}
+
+    def async_pool(self) -> Any:
+        # Making it visits each GPU that the process can see, and leaves a context there.
+        if self.confined_to and self.driver.count() > len(self.confined_to):
+            raise UnsupportedError(
+                "something started CUDA early, so MemoryAsyncPool would use GPUs that are not locked"
+            )
+        return cupy.cuda.MemoryAsyncPool()
 
     def select(self, gpu: int) -> None:
         cupy.cuda.Device(gpu).use()

@@ -7,7 +7,17 @@ from ctypes import byref, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
 from functools import cached_property
 
 BUFFER_ID = 7
+CONCURRENT_MANAGED_ACCESS = 89
+JIT_COMPILER_NOT_FOUND = 221
+# CALL_REQUIRES_NEWER_DRIVER and NOT_SUPPORTED.
+UNSUPPORTED = (36, 801)
 CHUNK = 16 << 20
+# memback puts the text of its stock kernels here.
+STOCK_PTX = "@STOCK_PTX@"
+
+
+class UnsupportedError(Exception):
+    """The driver or the framework cannot do this, so the case is skipped."""
 
 
 class CallError(Exception):
@@ -22,25 +32,46 @@ class Driver:
     def __init__(self) -> None:
         self.device = c_int()
         self.contexts: dict[int, c_void_p] = {}
+        self.touch_kernels: dict[int, c_void_p | None] = {}
 
     @cached_property
     def library(self) -> ctypes.CDLL:
         return ctypes.CDLL("libcuda.so.1")
 
     def call(self, name: str, *arguments: object) -> None:
-        code = getattr(self.library, name)(*arguments)
+        function = getattr(self.library, name, None)
+        if function is None:
+            raise UnsupportedError(f"this driver has no {name}")
+        code = function(*arguments)
+        if code in UNSUPPORTED:
+            raise UnsupportedError(f"{name} is not supported here")
         if code:
             raise CallError(code, f"{name} returned error {code}")
 
-    def select(self, ordinal: int, uuid: str = "") -> None:
-        """Makes a GPU's primary context current, once it is known to be the GPU that was locked."""
+    def count(self) -> int:
+        """How many GPUs this process can see."""
+        count = c_int()
+        self.call("cuInit", 0)
+        self.call("cuDeviceGetCount", byref(count))
+        return count.value
+
+    def ordinal_of(self, uuid: str) -> int:
+        """This process may see fewer GPUs than memback does, so their ordinals can differ."""
+        # The newer call came with CUDA 11.4, and differs only under MIG.
+        get_uuid = "cuDeviceGetUuid_v2" if hasattr(self.library, "cuDeviceGetUuid_v2") else "cuDeviceGetUuid"
+        device, found = c_int(), ctypes.create_string_buffer(16)
+        for ordinal in range(self.count()):
+            self.call("cuDeviceGet", byref(device), ordinal)
+            self.call(get_uuid, found, device)
+            if found.raw.hex() == uuid[4:].replace("-", ""):
+                return ordinal
+        raise RuntimeError(f"the framework cannot see {uuid}")
+
+    def select(self, ordinal: int) -> None:
+        """Makes a GPU's primary context current."""
         self.call("cuInit", 0)
         self.call("cuDeviceGet", byref(self.device), ordinal)
         if ordinal not in self.contexts:
-            found = ctypes.create_string_buffer(16)
-            self.call("cuDeviceGetUuid_v2", found, self.device)
-            if uuid and found.raw.hex() != uuid[4:].replace("-", ""):
-                raise RuntimeError(f"GPU {ordinal} of the framework is not {uuid}")
             self.contexts[ordinal] = c_void_p()
             self.call("cuDevicePrimaryCtxRetain", byref(self.contexts[ordinal]), self.device)
         self.call("cuCtxSetCurrent", self.contexts[ordinal])
@@ -76,6 +107,38 @@ class Driver:
 
     def memset(self, address: int, size: int, byte: int) -> None:
         self.call("cuMemsetD8_v2", c_uint64(address), c_ubyte(byte), c_size_t(size))
+
+    def touch_managed(self, address: int, size: int, byte: int) -> None:
+        """A kernel's first touch puts managed memory on the device. Where a memset puts it is not documented."""
+        if self.device.value not in self.touch_kernels:
+            self.touch_kernels[self.device.value] = self.load_touch_kernel()
+        kernel = self.touch_kernels[self.device.value]
+        if kernel is None:
+            self.memset(address, size, byte)
+            if self.can_prefetch():
+                self.prefetch(address, size, "device")
+            return
+        values = [c_uint64(address), c_uint64(size), c_uint64(byte)]
+        arguments = (c_void_p * len(values))(*map(ctypes.addressof, values))
+        grid, block, shared_bytes, stream = (1024, 1, 1), (256, 1, 1), 0, None
+        self.call("cuLaunchKernel", kernel, *grid, *block, shared_bytes, stream, arguments, None)
+
+    def load_touch_kernel(self) -> c_void_p | None:
+        """None if the driver has no PTX compiler."""
+        module, kernel = c_void_p(), c_void_p()
+        try:
+            self.call("cuModuleLoadData", byref(module), STOCK_PTX.encode())
+        except CallError as error:
+            if error.code == JIT_COMPILER_NOT_FOUND:
+                return None
+            raise
+        self.call("cuModuleGetFunction", byref(kernel), module, b"touch")
+        return kernel
+
+    def can_prefetch(self) -> bool:
+        value = c_int()
+        self.call("cuDeviceGetAttribute", byref(value), CONCURRENT_MANAGED_ACCESS, self.device)
+        return bool(value.value)
 
     def copy(self, source: int, target: int, size: int) -> None:
         self.call("cuMemcpy", c_uint64(target), c_uint64(source), c_size_t(size))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib.util import find_spec
 from typing import Any
 
 import jax
@@ -12,9 +11,6 @@ from memback_adapter import Adapter
 
 class Library(Adapter):
     version = str(jax.__version__)
-
-    def missing(self) -> str | None:
-        return None if find_spec("jax_plugins") else "this JAX has no CUDA plugin"
 
     def select(self, gpu: int) -> None:
         # Left alone, JAX makes a context on every GPU.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import Any
 
 import numba
@@ -10,8 +11,15 @@ from memback_adapter import Adapter
 from numba import cuda
 
 
+def versions() -> str:
+    """Where numba-cuda is installed, it takes the place of Numba's own `numba.cuda`."""
+    if getattr(cuda, "implementation", None) == "NVIDIA":
+        return f"{numba.__version__} with numba-cuda {import_module('numba_cuda').__version__}"
+    return str(numba.__version__)
+
+
 class Library(Adapter):
-    version = str(numba.__version__)
+    version = versions()
 
     def select(self, gpu: int) -> None:
         cuda.select_device(gpu)
@@ -37,7 +45,6 @@ class Library(Adapter):
 
     def reset(self) -> None:
         cuda.current_context().reset()
-        # The reset leaves pinned arrays and streams to their owners, and a case's names all end here.
-        self.buffers.clear()
-        self.streams.clear()
+        # The reset leaves pinned arrays and streams to their owners, but it ends their names in the case.
+        self.drop_all_on_this_gpu()
         self.trim(None)

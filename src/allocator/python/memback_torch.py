@@ -6,6 +6,9 @@ from typing import Any
 
 import torch
 from memback_adapter import Adapter, Message
+from memback_driver import UnsupportedError
+
+TRIMS_PINNED = hasattr(torch._C, "_host_emptyCache")
 
 
 class Library(Adapter):
@@ -20,6 +23,8 @@ class Library(Adapter):
 
     def alloc(self, size: int, kind: str, stream: Any) -> tuple[Any, int]:
         if kind == "pinned":
+            if not TRIMS_PINNED:
+                raise UnsupportedError("this PyTorch cannot empty its cache of pinned memory")
             tensor = torch.empty(size, dtype=torch.uint8, pin_memory=True)
         else:
             with torch.cuda.stream(stream):
@@ -38,8 +43,7 @@ class Library(Adapter):
             torch.backends.cuda.cufft_plan_cache[self.gpu].clear()
         if cache in (None, "device", "pooled"):
             torch.cuda.empty_cache()
-        # Older releases cannot empty the pinned cache.
-        if cache in (None, "pinned") and hasattr(torch._C, "_host_emptyCache"):
+        if cache in (None, "pinned") and TRIMS_PINNED:
             torch._C._host_emptyCache()
 
     def usage(self) -> tuple[int, int] | None:

@@ -1,47 +1,51 @@
 //! Starts the embedded Python worker for a framework.
 
-use super::Framework;
+use super::{Framework, Remote};
+use crate::model::{Op, OpResult};
+use crate::platform::{Backend, Gpu, STOCK_PTX};
+use serde_json::json;
 use std::path::Path;
 use std::process::Command;
 
-/// Inherited variables that start like this would change what an allocator does, so they are removed.
-pub const SCRUBBED: &[&str] = &[
-    "PYTORCH_",
-    "CUPY_GPU_MEMORY_LIMIT",
-    "CUPY_ENABLE_UMP",
-    "NUMBA_CUDA_M",
-    "NUMBA_ENABLE_CUDASIM",
-    "NUMBA_DISABLE_CUDA",
-    "XLA_PYTHON_CLIENT_",
-    "XLA_CLIENT_",
-    "XLA_FLAGS",
-    "JAX_PLATFORM",
-    "TF_FORCE_",
-    "TF_GPU_",
-    "TF_CUDA_MALLOC_",
-    "CUBLAS_WORKSPACE_CONFIG",
-    "CUBLASLT_WORKSPACE_SIZE",
-];
+/// The embedded worker. It knows one request more than the protocol has.
+pub struct PythonWorker(pub Remote);
+
+impl Backend for PythonWorker {
+    fn apply(&mut self, op: &Op) -> OpResult {
+        self.0.apply(op)
+    }
+
+    fn confine(&mut self, gpus: &[Gpu]) -> OpResult<()> {
+        let uuids: Vec<&str> = gpus.iter().map(|gpu| gpu.uuid.as_str()).collect();
+        self.0.ask(&json!({"op": "confine", "uuids": uuids})).map(drop)
+    }
+
+    fn exit(&mut self) {
+        self.0.exit();
+    }
+}
 
 /// The names and sources of the modules that drive `library`, each after those that it imports.
-pub fn modules(library: Framework) -> [(String, &'static str); 3] {
+pub fn modules(library: Framework) -> [(String, String); 3] {
     let adapter = match library {
         Framework::Torch => include_str!("memback_torch.py"),
         Framework::Cupy => include_str!("memback_cupy.py"),
         Framework::Numba => include_str!("memback_numba.py"),
         Framework::Jax => include_str!("memback_jax.py"),
     };
+    // A string in JSON is one in Python too.
+    let driver = include_str!("memback_driver.py").replace("\"@STOCK_PTX@\"", &json!(STOCK_PTX).to_string());
     [
-        ("memback_driver".into(), include_str!("memback_driver.py")),
-        ("memback_adapter".into(), include_str!("memback_adapter.py")),
-        (format!("memback_{library}"), adapter),
+        ("memback_driver".into(), driver),
+        ("memback_adapter".into(), include_str!("memback_adapter.py").into()),
+        (format!("memback_{library}"), adapter.into()),
     ]
 }
 
 /// `settings` is a JSON object for `serve.py`, to which the modules are added.
 pub fn python_command(python: &Path, library: Framework, mut settings: serde_json::Value) -> Command {
     settings["library"] = library.to_string().into();
-    settings["modules"] = serde_json::json!(modules(library));
+    settings["modules"] = json!(modules(library));
     let mut command = Command::new(python);
     command.args(["-c", include_str!("serve.py"), &settings.to_string()]);
     command

@@ -1,11 +1,11 @@
 //! Carries out operations on the real driver, and keeps track of contexts.
 
+use super::RegisteredPages;
+use super::pointers::buffer_id;
 use crate::model::{Cache, Context, Kind, Op, OpError, OpResult, Raw, Reply};
 use crate::platform::{Backend, Gpu};
-use crate::system::Pages;
-use cudarc::driver::sys::{CUcontext, CUevent, CUpointer_attribute, CUstream};
+use cudarc::driver::sys::{CUcontext, CUevent, CUstream};
 use std::collections::HashMap;
-use std::ffi::c_void;
 use std::ptr::null_mut;
 
 /// Handles are kept as integers, which can move between threads.
@@ -18,7 +18,7 @@ pub struct Cuda {
     primary: HashMap<i32, u64>,
     /// 0 while a case runs with none.
     pub(super) context: u64,
-    pub(super) registered: HashMap<u64, Pages>,
+    pub(super) registered: RegisteredPages,
     /// The pools in use, with their devices.
     pub(super) pools: Vec<(i32, u64)>,
     /// Modules that were loaded on demand, by context and by whether it is the one that uses the heap.
@@ -44,6 +44,10 @@ impl Cuda {
         } else {
             Ok(())
         }
+    }
+
+    pub(super) fn can_prefetch(&self) -> bool {
+        self.gpus.iter().any(|gpu| gpu.ordinal == self.ordinal && gpu.concurrent_managed)
     }
 
     fn select(&mut self, uuid: &str) -> OpResult<()> {
@@ -80,12 +84,18 @@ impl Cuda {
     }
 
     fn reset(&mut self) -> OpResult<()> {
-        let context = self.context;
-        self.modules.retain(|(owner, _), _| *owner != context);
-        self.primary.remove(&self.device);
         // SAFETY: the interpreter ends every name that the reset ends, so no stale handle is used.
         unsafe { cu!(cuDevicePrimaryCtxReset_v2(self.device)) }?;
+        if let Some(context) = self.primary.remove(&self.device) {
+            self.context_ended(context);
+        }
         self.enter(Context::Primary)
+    }
+
+    /// Lets go of what was kept for a context that has been reset or destroyed.
+    pub(super) fn context_ended(&mut self, context: u64) {
+        self.modules.retain(|(owner, _), _| *owner != context);
+        self.registered.end_context(context);
     }
 
     pub(super) fn sync(&self, stream: u64) -> OpResult<()> {
@@ -106,23 +116,13 @@ impl Cuda {
         let (used, reserved) = self.pool_usage()?.unzip();
         Ok(Reply { free: Some(free as i64), used, reserved, ..Reply::default() })
     }
-
-    fn query(&self, address: u64) -> OpResult {
-        let (mut id, which) = (0_u64, CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID);
-        // SAFETY: this attribute is eight bytes wide, and the address is looked up, never followed.
-        match unsafe { cu!(cuPointerGetAttribute((&raw mut id).cast::<c_void>(), which, address)) } {
-            Ok(()) => Ok(Reply { buffer_id: Some(id), ..Reply::default() }),
-            Err(OpError::Call { code: 1 | 201 | 709, .. }) => Ok(Reply::default()),
-            Err(error) => Err(error),
-        }
-    }
 }
 
 impl Backend for Cuda {
     fn apply(&mut self, op: &Op) -> OpResult {
         match *op {
             Op::Read => return self.read(),
-            Op::Query { address } => return self.query(address),
+            Op::Query { address } => return Ok(Reply { buffer_id: buffer_id(address)?, ..Reply::default() }),
             Op::Alloc { size, kind, stream, ref flags, pool, of, .. } => {
                 return self.alloc(size, kind, flags, stream, pool, of).map(Reply::at);
             }

@@ -73,12 +73,14 @@ fn gpu(ordinal: i32) -> OpResult<Gpu> {
         cu!(cuDeviceGetUuid_v2(&raw mut id, device)).or_else(|_| cu!(legacy cuDeviceGetUuid(&raw mut id, device)))?;
         cu!(cuDeviceTotalMem_v2(&raw mut total, device))?;
     }
-    let attribute = |which: Attribute| {
+    // `None` for an attribute that is newer than the driver.
+    let if_known = |which: Attribute| {
         let mut value = 0_i32;
-        // SAFETY: the call only writes to `value`. An attribute that the driver lacks reads as 0.
-        let _ = unsafe { cu!(cuDeviceGetAttribute(&raw mut value, which, device)) };
-        i64::from(value)
+        // SAFETY: the call only writes to `value`.
+        unsafe { cu!(cuDeviceGetAttribute(&raw mut value, which, device)) }.ok()?;
+        Some(i64::from(value))
     };
+    let attribute = |which| if_known(which).unwrap_or(0);
     let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
     let hex: String = id.bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     let prefix = if name.contains(" MIG ") { "MIG" } else { "GPU" };
@@ -96,5 +98,8 @@ fn gpu(ordinal: i32) -> OpResult<Gpu> {
         concurrent_managed: attribute(Attribute::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) != 0,
         pools: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) != 0,
         vmm: attribute(Attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED) != 0,
+        // Drivers had these two long before they had the attributes.
+        registers: if_known(Attribute::CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED) != Some(0),
+        ipc: if_known(Attribute::CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED) != Some(0),
     })
 }

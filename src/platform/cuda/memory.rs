@@ -3,7 +3,6 @@
 use super::Cuda;
 use crate::model::{Advice, Attachment, Buffer, Flag, Kernel, Kind, Object, OpError, OpResult, Side};
 use crate::platform::BLOCK;
-use crate::system::Pages;
 use crate::units::{MIB, round_up};
 use cudarc::driver::sys::{CUmem_advise, CUmemoryPool, CUstream};
 use std::ffi::c_void;
@@ -44,9 +43,8 @@ impl Cuda {
                     return cu!(cuMemHostRegister_v2(of as *mut c_void, length, bits)).map(|()| of);
                 }
                 Kind::Registered => {
-                    let pages = Pages::new(length).ok_or_else(|| OpError::call("mmap", 2))?;
-                    cu!(cuMemHostRegister_v2(pages.address() as *mut c_void, length, bits))?;
-                    return Ok(self.registered.entry(pages.address()).or_insert(pages).address());
+                    let register = |pages| cu!(cuMemHostRegister_v2(pages as *mut c_void, length, bits));
+                    return self.registered.add(self.context, length, register);
                 }
                 Kind::Vmm => return self.alloc_vmm(round_up(size, BLOCK)),
             }
@@ -72,7 +70,7 @@ impl Cuda {
                 Kind::Pinned => cu!(cuMemFreeHost(address as *mut c_void)),
                 Kind::Pooled => cu!(cuMemFreeAsync(address, stream as CUstream)),
                 Kind::Registered => {
-                    cu!(cuMemHostUnregister(address as *mut c_void)).map(|()| drop(self.registered.remove(&address)))
+                    cu!(cuMemHostUnregister(address as *mut c_void)).map(|()| self.registered.remove(address))
                 }
                 Kind::Vmm => {
                     self.destroy(Object::Mapping, address, round_up(size, BLOCK))?;
@@ -99,15 +97,22 @@ impl Cuda {
         if from == Side::Host {
             return self.copy(None, Some(buffer), size, byte);
         }
-        // A kernel's first touch puts managed memory on the device. Where a memset puts it is not documented.
-        if kind == Kind::Managed {
-            match self.launch(Kernel::Touch, 0, 0, Some((buffer, byte)), Duration::ZERO) {
-                Err(OpError::Unsupported { .. }) => {}
-                launched => return launched,
-            }
+        if kind == Kind::Managed { self.touch_managed(buffer, byte) } else { self.memset(buffer, byte) }
+    }
+
+    /// A kernel's first touch puts managed memory on the device. Where a memset puts it is not documented.
+    fn touch_managed(&mut self, buffer: Buffer, byte: u8) -> OpResult<()> {
+        match self.launch(Kernel::Touch, 0, 0, Some((buffer, byte)), Duration::ZERO) {
+            // A driver with no PTX compiler runs no kernel of ours.
+            Err(OpError::Unsupported { .. }) => self.memset(buffer, byte)?,
+            launched => return launched,
         }
+        if self.can_prefetch() { self.prefetch(buffer, Side::Device) } else { Ok(()) }
+    }
+
+    fn memset(&mut self, buffer: Buffer, byte: u8) -> OpResult<()> {
         // SAFETY: the buffer is live and this long.
-        unsafe { cu!(cuMemsetD8_v2(address, byte, size as usize)) }?;
+        unsafe { cu!(cuMemsetD8_v2(buffer.address, byte, buffer.size as usize)) }?;
         self.sync(0)
     }
 

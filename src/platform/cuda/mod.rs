@@ -9,10 +9,16 @@ mod memory;
 mod nvml;
 mod objects;
 mod observer;
+mod pointers;
 mod processes;
+mod registered;
+mod stubs;
 
 pub use backend::Cuda;
 pub use inspect::inspect_cuda;
 pub use kernels::{HEAP_PTX, STOCK_PTX};
 pub use nvml::Card;
 pub use observer::CudaObserver;
+pub use pointers::check_addresses;
+pub use registered::RegisteredPages;
+pub use stubs::{LIBRARY_PATH, library_path_without_stubs};

@@ -88,8 +88,9 @@ impl Cuda {
                 Object::Mapping => cu!(cuMemUnmap(handle, size as usize)),
                 Object::View => cu!(cuIpcCloseMemHandle(handle)),
                 Object::Context => {
-                    self.modules.retain(|(context, _), _| *context != handle);
-                    cu!(cuCtxDestroy_v2(handle as sys::CUcontext))
+                    cu!(cuCtxDestroy_v2(handle as sys::CUcontext))?;
+                    self.context_ended(handle);
+                    Ok(())
                 }
                 Object::Pool => {
                     self.pools.retain(|(_, pool)| *pool != handle);

@@ -38,6 +38,8 @@ impl Sim {
             concurrent_managed: true,
             pools: true,
             vmm: true,
+            registers: true,
+            ipc: true,
         };
         let (library_version, gpus) = (Some("580-sim".into()), (0..CARDS).map(gpu).collect());
         Host { simulated: true, library_version, cuda: "13.0".into(), gpus, ..Host::default() }
