@@ -1,5 +1,11 @@
 //! The worker protocol, the two example workers, and a Python library that misbehaves.
 
+mod addresses;
+mod gpus;
+mod managed;
+mod numba;
+mod releases;
+
 use crate::support::*;
 use rstest::rstest;
 

@@ -1,5 +1,9 @@
 //! The real calls into libcuda and NVML, against the stand-in.
 
+mod environment;
+mod older;
+mod registered;
+
 use crate::support::*;
 use rstest::rstest;
 

@@ -101,6 +101,33 @@ impl Folder {
         folder
     }
 
+    /// Adds the double of libcudart to the stand-in, in a version such as 12080.
+    pub fn with_cudart(self, version: u32) -> Folder {
+        let (library, source) =
+            (format!("lib/libcudart.so.{}", version / 1000), repository("harness/standin/cudart.c"));
+        let mut cc = self.program("cc");
+        cc.args([
+            "-shared",
+            "-fPIC",
+            &format!("-DVERSION={version}"),
+            "-o",
+            &library,
+            &source,
+            "-Llib",
+            "-l:libcuda.so.1",
+        ]);
+        Ran::of(&mut cc).exits(0);
+        self
+    }
+
+    /// Adds the doubles of libcudart, PyTorch, CuPy and JAX. The last three are copied to `python/`, where a
+    /// test can change them.
+    pub fn with_doubles(self) -> Folder {
+        Ran::of(self.program("cp").args(["-r", &repository("harness/standin/python"), "python"])).exits(0);
+        let packages = self.path("python").display().to_string();
+        self.with_cudart(12080).with("PYTHONPATH", &packages).with("MEMBACK_PYTHON", "python3")
+    }
+
     pub fn with(mut self, name: &str, value: &str) -> Folder {
         self.env.push((name.into(), value.into()));
         self
@@ -134,6 +161,8 @@ impl Folder {
         {
             command.env_remove(name);
         }
+        // The stand-in's cards are not this machine's.
+        command.env_remove("CUDA_VISIBLE_DEVICES");
         command.env_remove("CARGO_MANIFEST_DIR").env_remove("CLICOLOR_FORCE").env("PYTHONDONTWRITEBYTECODE", "1");
         command.envs(self.env.iter().cloned()).current_dir(self.root.path()).stdin(Stdio::null());
         command
@@ -165,6 +194,23 @@ impl Folder {
     /// The result of one case.
     pub fn result(&self, case: &str, options: &str) -> Value {
         self.write("case.yaml", case).results(&format!("case.yaml {options}")).remove(0)
+    }
+
+    /// The names of the tests that the harness lists for a test runner, in order.
+    pub fn listed(&self, options: &[&str]) -> Vec<String> {
+        let ran = Ran::of(self.program(built("deps", "cases-")).args(["--list", "--format", "terse"]).args(options));
+        let mut names: Vec<String> =
+            ran.exits(0).out.lines().filter_map(|line| line.strip_suffix(": test")).map(Into::into).collect();
+        names.sort();
+        names
+    }
+
+    /// Asserts that a case's one test is ignored when it is listed, and that a run gives this reason.
+    #[track_caller]
+    pub fn assert_listed_as_skipped(&self, case: &str, reason: &str) {
+        self.write("cases/a.yaml", case);
+        assert_eq!(self.listed(&["--ignored"]).len(), 1, "it is listed as a test that can run");
+        self.run("run --no-snapshots").says("1 skip").says(reason);
     }
 
     /// Compiles a C program against the stand-in.

@@ -37,8 +37,8 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) { return CUDA_SUCCESS; }
 
 CUresult cuDevicePrimaryCtxReset(CUdevice device) {
     note(__func__);
+    if (is_retained[device]) end_context(&primary[device]);
     is_retained[device] = 0;
-    end_context(&primary[device]);
     return CUDA_SUCCESS;
 }
 

@@ -1,0 +1,28 @@
+"""A double of the calls that memback makes to CuPy, but for `matmul` and `fft`."""
+
+from types import SimpleNamespace
+
+import standin_runtime as runtime
+
+from . import cuda
+
+__version__ = "9.1.0"
+uint8 = None
+fft = SimpleNamespace(config=SimpleNamespace(get_plan_cache=list))
+default_pool = cuda.MemoryPool()
+
+
+class ndarray:
+    def __init__(self, shape, dtype, memptr):
+        self.size, self.data = shape, memptr
+
+    def fill(self, byte):
+        runtime.fill_by_kernel(self.data.ptr, self.size, byte)
+
+
+def get_default_memory_pool():
+    return default_pool
+
+
+def get_default_pinned_memory_pool():
+    return SimpleNamespace(free_all_blocks=cuda.pinned_cache.empty)
