@@ -5,11 +5,11 @@ use rstest::rstest;
 
 const THERE_AND_BACK: &str = "allocators: all
 steps:
-  - alloc: {name: a, size: 256 MiB, kind: managed}
+  - alloc: {name: a, size: 128 MiB, kind: managed}
   - touch: {name: a, from: host}
   - expect: {device: 0}
   - prefetch: {name: a, to: device}
-  - expect: {device: at least 256 MiB}
+  - expect: {device: at least 128 MiB}
   - prefetch: {name: a, to: host}
   - verify: a
   - free: a

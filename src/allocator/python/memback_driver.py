@@ -151,12 +151,13 @@ class Driver:
 
     def holds(self, address: int, size: int, byte: int) -> bool:
         """Copies all of a buffer to pageable memory, and says whether every byte is `byte`."""
-        pageable = ctypes.create_string_buffer(min(size, CHUNK))
+        pageable = bytearray(min(size, CHUNK))
+        target = (c_ubyte * len(pageable)).from_buffer(pageable)
         intact = True
         for offset in range(0, size, CHUNK):
             length = min(CHUNK, size - offset)
-            self.copy(address + offset, ctypes.addressof(pageable), length)
-            intact &= ctypes.string_at(pageable, length) == bytes([byte]) * length
+            self.copy(address + offset, ctypes.addressof(target), length)
+            intact &= pageable.count(byte, 0, length) == length
         return intact
 
     def prefetch(self, address: int, size: int, to: str) -> None:
