@@ -6,12 +6,13 @@
 #define CUDA_VERSION 12080
 typedef int CUresult, CUdevice, CUmemLocationType, CUmem_advise;
 typedef unsigned long long CUdeviceptr, CUmemGenericAllocationHandle;
-typedef void *CUcontext, *CUstream, *CUevent, *CUmodule, *CUfunction, *CUmemoryPool, *CUgraph, *CUgraphExec, *CUgraphNode;
+typedef void *CUcontext, *CUstream, *CUevent, *CUmodule, *CUfunction, *CUmemoryPool, *CUgraph, *CUgraphExec, *CUgraphNode, *CUarray;
 typedef struct { int type, id; } CUmemLocation;
 typedef struct { int allocType, handleTypes; CUmemLocation location; char rest[72]; } CUmemPoolProps;
 typedef struct { int type, requestedHandleTypes; CUmemLocation location; char rest[16]; } CUmemAllocationProp;
 typedef struct { CUmemLocation location; int flags; } CUmemAccessDesc;
 typedef struct { CUmemPoolProps poolProps; void *accessDescs; size_t accessDescCount, bytesize; CUdeviceptr dptr; } CUDA_MEM_ALLOC_NODE_PARAMS;
+typedef struct { size_t Width, Height; int Format; unsigned NumChannels; } CUDA_ARRAY_DESCRIPTOR;
 typedef struct { char reserved[64]; } CUipcMemHandle;
 
 enum {
@@ -22,6 +23,7 @@ enum {
     CU_MEM_ADVISE_SET_READ_MOSTLY = 1, CU_MEM_ADVISE_SET_PREFERRED_LOCATION = 3, CU_MEM_ADVISE_SET_ACCESSED_BY = 5,
 };
 
+#define cuArrayCreate cuArrayCreate_v2
 #define cuCtxCreate cuCtxCreate_v2
 #define cuCtxDestroy cuCtxDestroy_v2
 #define cuCtxPopCurrent cuCtxPopCurrent_v2
@@ -41,6 +43,7 @@ CUresult cuInit(unsigned), cuDeviceGet(CUdevice *, int), cuDevicePrimaryCtxRetai
 CUresult cuCtxCreate(CUcontext *, unsigned, CUdevice), cuCtxDestroy(CUcontext), cuCtxPopCurrent(CUcontext *), cuCtxSetCurrent(CUcontext);
 CUresult cuCtxGetDevice(CUdevice *), cuCtxSynchronize(void), cuCtxSetLimit(int, size_t), cuMemGetInfo(size_t *, size_t *);
 CUresult cuMemAlloc(CUdeviceptr *, size_t), cuMemAllocManaged(CUdeviceptr *, size_t, unsigned), cuMemFree(CUdeviceptr);
+CUresult cuArrayCreate(CUarray *, const CUDA_ARRAY_DESCRIPTOR *), cuArrayDestroy(CUarray);
 CUresult cuMemHostAlloc(void **, size_t, unsigned), cuMemFreeHost(void *), cuMemHostRegister(void *, size_t, unsigned), cuMemHostUnregister(void *);
 CUresult cuMemsetD8(CUdeviceptr, unsigned char, size_t), cuMemcpy(CUdeviceptr, CUdeviceptr, size_t);
 CUresult cuMemcpyHtoD(CUdeviceptr, const void *, size_t), cuMemcpyDtoH(void *, CUdeviceptr, size_t);

@@ -65,7 +65,9 @@ fn init_sets_up_a_crate_once_and_keeps_what_is_there() {
 fn every_command_has_examples_and_completions() {
     let folder = Folder::new();
     let completions = folder.run("completions bash").exits(0).out;
-    for command in "run check list schema accept diff import export shrink init new fuzz watch doctor".split(' ') {
+    for command in
+        "run check list schema accept diff import export shrink init new fuzz watch explain doctor".split(' ')
+    {
         folder.run(&format!("{command} --help")).exits(0).says("Example");
         assert!(completions.contains(command));
     }

@@ -125,27 +125,3 @@ fn exported_programs_print_the_same_readings() {
         );
     }
 }
-
-#[rstest]
-#[case("", 0, "everything came back")]
-#[case(
-    "if os.fork() == 0: os.closerange(0, 3); time.sleep(5)",
-    1,
-    "started by the program, holds 164 MiB device and 8 MiB pinned"
-)]
-fn watch_names_the_process_that_still_holds_memory(#[case] ending: &str, #[case] code: i32, #[case] words: &str) {
-    let holding = "import ctypes as c, os, time\ndef hold():\n d, x = c.CDLL('libcuda.so.1'), c.c_void_p()\n \
-        d.cuDevicePrimaryCtxRetain(c.byref(x), 0); d.cuCtxSetCurrent(x); d.cuMemAlloc_v2(c.byref(x), 64 << 20); d.cuMemHostAlloc(c.byref(x), 8 << 20, 0)\n";
-    let program = format!(
-        "{holding}{}\ntime.sleep(1)",
-        if ending.is_empty() { "hold()".into() } else { ending.replace("time.sleep", "hold(); time.sleep") }
-    );
-    let folder = Folder::standin();
-    folder
-        .write("program.py", program)
-        .run("watch --within 500ms --html plot.html -- python3 program.py")
-        .exits(code)
-        .says(words)
-        .says("peak 164 MiB");
-    assert!(folder.read("plot.html").contains("<svg"));
-}

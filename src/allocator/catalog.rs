@@ -99,6 +99,8 @@ pub struct Profile {
     pub(super) since: Option<&'static str>,
     /// The first release that can give pinned memory back, if earlier ones cannot.
     pub(super) trims_pinned_since: Option<&'static str>,
+    /// How many streams it hands out before it starts again with the first, if it ever does.
+    pub distinct_streams: Option<u64>,
 }
 
 /// The allocator of a case that names none.
@@ -132,6 +134,7 @@ const PLAIN: Profile = Profile {
     built_on: Device,
     since: None,
     trims_pinned_since: None,
+    distinct_streams: None,
 };
 
 const TORCH: Profile = Profile {
@@ -143,6 +146,7 @@ const TORCH: Profile = Profile {
     // It brought the cudaMallocAsync back end, and the call that clears the cuBLAS workspaces.
     since: Some("2.0"),
     trims_pinned_since: Some("2.5"),
+    distinct_streams: Some(32),
     ..PLAIN
 };
 

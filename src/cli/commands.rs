@@ -14,7 +14,7 @@ use std::process::ExitCode;
     version,
     after_help = "\
 Examples:
-  memback run                                  run ./cases, or the built-in suite
+  memback run                                  run the project's cases, or the built-in suite
   memback run cases/my-report.yaml             run one case
   memback new my-report --allocator torch      start a case from a template
   memback diff snapshots/GPU/OLD snapshots/GPU/NEW

@@ -75,7 +75,10 @@ impl Args {
             say(&json::run(Some(machine), faults, &suite, &outcomes, &warnings));
         }
         if let Some(path) = &self.html {
-            crate::files::replace(path, &html::run(machine, &heading, &outcomes, &suite.broken, store.as_ref()))?;
+            crate::files::replace(
+                path,
+                &html::run(machine, &heading, &outcomes, &suite.broken, &warnings, store.as_ref()),
+            )?;
         }
         if suite.broken.is_empty() { exit(&outcomes, &warnings, self.snapshots.strict) } else { Ok(Exit::BadInput) }
     }

@@ -58,6 +58,8 @@ pub struct Course {
     pub late_rises: usize,
     /// What was held before any final cleaning up.
     pub held: Level,
+    /// Whether many buffers piled up, and most of them came back, again and again.
+    pub comes_in_waves: bool,
     pub bytes_per_second: f64,
     pub count_per_second: f64,
 }
@@ -142,6 +144,7 @@ impl Timeline {
             growth,
             late_rises: late_rises(by_work.deciding(), end.work).max(in_time),
             held: if growth >= Growth::CannotTell { to } else { kept },
+            comes_in_waves: self.most.count >= MANY_RISES as i64 && 2 * by_work.count.gained < self.most.count,
             bytes_per_second: by_time.bytes.rate * 1e9,
             count_per_second: by_time.count.rate * 1e9,
         }

@@ -25,17 +25,23 @@ struct FirstLine {
 pub struct Recording {
     path: PathBuf,
     file: io::Result<BufWriter<File>>,
+    /// It waits for the first entry, so that an earlier recording survives a program that cannot start.
+    heading: Option<Heading>,
 }
 
 impl Recording {
     pub fn create(path: &Path, heading: &Heading) -> Result<Recording, Error> {
-        let file = File::create(path).map_err(|error| Error::io("write", path, error))?;
-        let mut recording = Recording { path: path.into(), file: Ok(BufWriter::with_capacity(1 << 16, file)) };
-        recording.write_line(&FirstLine { memback_recording: FORMAT, heading: heading.clone() });
-        Ok(recording)
+        let file = File::options().write(true).create(true).truncate(false).open(path);
+        let file = BufWriter::with_capacity(1 << 16, file.map_err(|error| Error::io("write", path, error))?);
+        Ok(Recording { path: path.into(), file: Ok(file), heading: Some(heading.clone()) })
     }
 
     pub fn add(&mut self, entry: &Entry) {
+        if let Some(heading) = self.heading.take() {
+            // A pipe or a device has no length.
+            self.attempt(|file| if file.get_ref().metadata()?.is_file() { file.get_ref().set_len(0) } else { Ok(()) });
+            self.write_line(&FirstLine { memback_recording: FORMAT, heading });
+        }
         self.write_line(entry);
         // A recording should lack little if memback itself is killed.
         if matches!(entry, Entry::Sample(_) | Entry::End(_)) {

@@ -42,6 +42,14 @@ pub struct Findings {
     pub time: u64,
 }
 
+impl Findings {
+    /// What to plot of a sample: the program's own device memory, or the card's if that was never known.
+    pub fn device_figure(&self) -> fn(&Sample) -> Option<i64> {
+        let knows_its_own = self.samples.iter().any(|sample| sample.own > Some(0));
+        if knows_its_own { |sample| sample.own } else { |sample| sample.device }
+    }
+}
+
 struct Conclusion {
     verdict: Verdict,
     cause: Option<Cause>,

@@ -120,11 +120,7 @@ fn plots(findings: &Findings) -> Vec<String> {
         return Vec::new();
     }
     let values = |figure: fn(&Sample) -> Option<i64>| findings.samples.iter().map(figure).collect::<Vec<_>>();
-    let knows_own = findings.samples.iter().any(|sample| sample.own > Some(0));
-    vec![
-        sparkline("device", &values(if knows_own { |sample| sample.own } else { |sample| sample.device })),
-        sparkline("host", &values(|sample| Some(sample.host))),
-    ]
+    vec![sparkline("device", &values(findings.device_figure())), sparkline("host", &values(|sample| Some(sample.host)))]
 }
 
 fn sparkline(meter: &str, values: &[Option<i64>]) -> String {
@@ -170,10 +166,11 @@ pub fn notes(findings: &Findings) -> Vec<String> {
         (!sites.is_empty()).then(|| format!("{title}: {}", named.chain(more).collect::<Vec<_>>().join("; ")))
     };
     let lists = [
-        list("rose and levelled off", |site| (site.course.growth == Growth::Levelled).then_some(site.course.held)),
+        list("rose and levelled off", |site| {
+            (site.course.growth == Growth::Levelled && !site.course.comes_in_waves).then_some(site.course.held)
+        }),
         list("piled up and came back in waves", |site| {
-            let most = site.timeline.most();
-            (site.course.growth == Growth::Flat && most.count >= 8).then_some(most)
+            (site.course.growth <= Growth::Levelled && site.course.comes_in_waves).then(|| site.timeline.most())
         }),
         list("never freed", |site| site.is_never_freed().then_some(site.left)),
     ];

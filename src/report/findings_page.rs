@@ -39,7 +39,7 @@ pub fn html(findings: &Findings) -> String {
         let points = findings.samples.iter().filter_map(|sample| Some((sample.seconds, figure(sample)?)));
         Line { name, class, points: points.collect() }
     };
-    let device = line("the driver's reading of device memory", "driver", |sample| sample.own.or(sample.device));
+    let device = line("the driver's reading of device memory", "driver", findings.device_figure());
     let pinned = line("pinned memory, as the system sees it", "driver", |sample| Some(sample.host));
     let plot_of = |on_host: bool, line: &Line| {
         let has_band = |site: &Finding| {

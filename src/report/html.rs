@@ -4,6 +4,7 @@
 use super::diff::{Section, sections, summary};
 use super::plot::of_tables;
 use super::text;
+use crate::case::Warning;
 use crate::model::{Broken, Exit, Machine, Meter, Verdict};
 use crate::run::{Outcome, Tally};
 use crate::snapshot::{Diff, Snapshot, Status, Store, Table};
@@ -94,7 +95,14 @@ fn verdict_cell(snapshot: Option<&Snapshot>, remark: Option<&str>) -> Markup {
 }
 
 /// Beside this run, the matrix shows what is stored for other machines.
-pub fn run(machine: &Machine, heading: &str, outcomes: &[Outcome], broken: &[Broken], store: Option<&Store>) -> String {
+pub fn run(
+    machine: &Machine,
+    heading: &str,
+    outcomes: &[Outcome],
+    broken: &[Broken],
+    warnings: &[Warning],
+    store: Option<&Store>,
+) -> String {
     let snapshots: Vec<Snapshot> = outcomes.iter().map(|outcome| outcome.to_snapshot(machine)).collect();
     let stored: Vec<Vec<Snapshot>> =
         snapshots.iter().map(|now| store.map(|store| store.elsewhere(now)).unwrap_or_default()).collect();
@@ -125,7 +133,9 @@ pub fn run(machine: &Machine, heading: &str, outcomes: &[Outcome], broken: &[Bro
     let errors = broken.iter().map(|broken| {
         format!("not run: {}:{}: {}", broken.path.display(), broken.mistake.at.line, broken.mistake.message)
     });
-    let lines: Vec<String> = std::iter::once(heading.trim().into()).chain(errors).collect();
+    let warnings = anstream::adapter::strip_str(&text::warnings(warnings)).to_string();
+    let lines = std::iter::once(heading.trim().into()).chain(errors).chain(warnings.lines().map(Into::into));
+    let lines: Vec<String> = lines.collect();
     page(
         &format!("memback: {}", text::summary(&Tally::of(outcomes), machine)),
         &lines,

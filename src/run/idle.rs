@@ -1,7 +1,7 @@
 //! Finds the parts of a valid case that can never have the effect that they seem to have.
 
 use super::{Loaded, Selection, Settings, Test};
-use crate::allocator::{Engine, Framework, Profile};
+use crate::allocator::Profile;
 use crate::case::{Action, Case, Expect, Feature, Warning, survey};
 use crate::model::Mistake;
 use crate::text::quoted;
@@ -78,7 +78,7 @@ fn too_many_streams(case: &Case, allocators: &[&str]) -> Option<Mistake> {
     if !case.needs.has(Feature::Streams) {
         return None;
     }
-    let limits = allocators.iter().filter_map(|name| Some((distinct_streams(Profile::named(name)?)?, name)));
+    let limits = allocators.iter().filter_map(|name| Some((Profile::named(name)?.distinct_streams?, name)));
     let (limit, allocator) = limits.min()?;
     let survey = survey(case);
     if survey.most_streams <= limit {
@@ -87,13 +87,4 @@ fn too_many_streams(case: &Case, allocators: &[&str]) -> Option<Mistake> {
     let message =
         format!("{} streams are live here, and {allocator} has {limit}, so some are the same", survey.most_streams);
     Some(survey.most_streams_at.mistake(message).help("use fewer streams, or another allocator"))
-}
-
-/// How many streams a library hands out before it starts again with the first.
-fn distinct_streams(profile: &Profile) -> Option<u64> {
-    match profile.engine {
-        Engine::Python(Framework::Torch) => Some(32),
-        Engine::Python(Framework::Cupy | Framework::Numba | Framework::Jax) => None,
-        Engine::Driver | Engine::Runtime | Engine::Cudarc => None,
-    }
 }

@@ -76,6 +76,19 @@ CUresult cuMemHostUnregister(void *address) {
     return drop_buffer((CUdeviceptr)address, 1 << REGISTERED);
 }
 
+/* Every format counts as four bytes a channel. */
+CUresult cuArrayCreate(CUarray *out, const CUDA_ARRAY_DESCRIPTOR *shape) {
+    CALL;
+    size_t size = shape->Width * shape->Height * shape->NumChannels * 4;
+    *out = (CUarray)pages(size, MAP_PRIVATE);
+    return add_buffer((CUdeviceptr)*out, size, DEVICE, round_up(size, BLOCK), current);
+}
+
+CUresult cuArrayDestroy(CUarray array) {
+    CALL;
+    return drop_buffer((CUdeviceptr)array, 1 << DEVICE);
+}
+
 /* ---- writing and copying ---- */
 
 CUresult cuMemsetD8(CUdeviceptr address, unsigned char byte, size_t size) {

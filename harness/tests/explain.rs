@@ -1,0 +1,80 @@
+//! `memback explain`, on what real programs left on a real GPU.
+
+use crate::support::*;
+use rstest::rstest;
+use std::path::PathBuf;
+
+fn recorded(name: &str) -> Vec<u8> {
+    std::fs::read(repository(&format!("harness/recordings/{name}"))).unwrap()
+}
+
+fn explain(content: impl AsRef<[u8]>) -> Ran {
+    Folder::new().write("file", content).run("explain file")
+}
+
+/// The recordings among these have format 1, which every release must go on reading.
+#[rstest]
+fn what_a_sample_program_left_gets_its_verdict(#[files("harness/recordings/*.*.*")] path: PathBuf) {
+    let name = path.file_name().unwrap().to_str().unwrap();
+    let ran = Folder::new().write("file", recorded(name)).run("explain file --format json");
+    if name.contains(".fixed.") {
+        assert_eq!(verdict(&ran.exits(0).json()), "pass");
+        return;
+    }
+    let site = &ran.exits(1).json()["sites"][0];
+    let file = site["file"].as_str().unwrap().rsplit('/').next().unwrap();
+    let source = std::fs::read_to_string(repository(&format!("harness/programs/{file}"))).unwrap();
+    assert!(source.lines().nth(site["line"].as_u64().unwrap() as usize - 1).unwrap().ends_with(" LEAK"), "{site:#}");
+}
+
+#[test]
+fn a_recording_that_is_cut_off_is_read_as_far_as_it_goes() {
+    let (leak, fixed) = (recorded("vmm_reference.leak.memback"), recorded("vmm_reference.fixed.memback"));
+    explain(&leak[..leak.len() * 4 / 5]).exits(1).says("vmm_reference.cu:15").says("cut off in line");
+    for tenths in 1..10 {
+        explain(&fixed[..fixed.len() * tenths / 10]).exits(3).says("cut off in line");
+    }
+}
+
+#[rstest]
+#[case("leak", 1)]
+#[case("fixed", 3)]
+fn a_damaged_line_is_named_and_prevents_a_pass(#[case] variant: &str, #[case] code: i32) {
+    let text = String::from_utf8(recorded(&format!("vmm_reference.{variant}.memback"))).unwrap();
+    let mut lines: Vec<&str> = text.lines().collect();
+    lines.insert(20, "{\"alloc\": \0");
+    explain(lines.join("\n") + "\n").exits(code).says("1 damaged line, from line 21 on");
+}
+
+#[test]
+fn absurd_numbers_in_a_recording_are_no_crash() {
+    let text = String::from_utf8(recorded("vmm_reference.leak.memback")).unwrap();
+    for size in [i64::MAX, i64::MIN, 0] {
+        let text = text.replace("8388608", &size.to_string()).replace("\"host\":0", &format!("\"host\":{size}"));
+        let ran = Folder::new().write("file", text).run("explain file --html page.html");
+        ran.exits(1).says("vmm_reference.cu:15");
+    }
+}
+
+#[rstest]
+#[case("{\"memback_recording\":2}\n", "it has format 2, and this memback reads format 1")]
+#[case("{\"memback_recording\":", "line 1, the recording's heading, is damaged")]
+#[case("", "file")]
+fn what_cannot_be_read_is_refused(#[case] content: &str, #[case] words: &str) {
+    explain(content).exits(2).says(words);
+}
+
+#[rstest]
+#[case(false, 1, "memory grows at buffers of 4 KiB")]
+#[case(true, 0, "pass: no growth in 80 allocations")]
+fn an_rmm_log_is_judged_by_size(#[case] fixed: bool, #[case] code: i32, #[case] words: &str) {
+    let mut log = String::from("Thread,Time,Action,Pointer,Size,Stream\n");
+    for round in 10..50 {
+        let row = |action: &str, pointer: u32, size: u32| format!("7,10:00:{round}.0,{action},{pointer:#x},{size},0\n");
+        log += &(row("allocate", 1, 1 << 20) + &row("allocate", round << 20, 4096) + &row("free", 1, 1 << 20));
+        if fixed {
+            log += &row("free", round << 20, 4096);
+        }
+    }
+    explain(log).exits(code).says(words);
+}

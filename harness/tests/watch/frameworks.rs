@@ -1,0 +1,66 @@
+//! The buffers that frameworks cut from their caches, on doubles of the few parts that the recorder touches.
+
+use super::*;
+use rstest::rstest;
+
+const TORCH: &str = "torch = CDLL('libc10_cuda.so'); torch.tensor.restype = c_uint64; torch.drop.argtypes = [c_uint64]";
+
+fn with_frameworks(program: &str) -> Folder {
+    let folder = in_python(program);
+    Ran::of(folder.program("cp").args(["-r", &repository("harness/standin/followed"), "site-packages"])).exits(0);
+    cc(&folder, "-g0 -shared -fPIC -DPROFILER -o lib/libc10.so site-packages/c10.c");
+    cc(&folder, "-g0 -shared -fPIC -o lib/libc10_cuda.so site-packages/c10.c -Llib -lc10 -lcuda");
+    let packages = folder.path("site-packages").display().to_string();
+    folder.with("PYTHONPATH", &packages)
+}
+
+#[rstest]
+#[case::torch("torch", TORCH, "torch.tensor(1)", "torch.drop(kept.pop())")]
+#[case::cupy("cupy", "import cupy", "cupy.empty()", "kept.pop()")]
+#[case::cupy_with_the_programs_allocator(
+    "cupy",
+    "import cupy; cupy.cuda.set_allocator(cupy.malloc); assert cupy.cuda.get_allocator() is cupy.malloc",
+    "cupy.empty()",
+    "kept.pop()"
+)]
+#[case::jax("jax", "import jax", "jax.Array()", "kept.pop()")]
+fn one_small_buffer_a_step_is_seen(#[case] allocator: &str, #[case] start: &str, #[case] get: &str, #[case] end: &str) {
+    let folder = with_frameworks(&format!(
+        "{start}; kept = []\nfor _ in range(400):\n kept.append({get})\n work()\n if fixed: {end}"
+    ));
+    let site = blames(folder.run("watch --format json -- python3 a.py"), "a.py", 4);
+    assert_eq!((&site["allocator"], &site["bytes"]), (&allocator.into(), &(400 * 512).into()));
+    let ran = folder.run("watch -- python3 a.py fixed").exits(0);
+    assert!(!ran.out.contains("2 MiB in"), "the cache is listed:\n{}", ran.out);
+}
+
+#[test]
+fn pytorchs_profiler_still_hears_of_every_tensor() {
+    let program = format!(
+        "{TORCH}\nfor _ in range(20): torch.drop(torch.tensor(1))\nprint(c_long.in_dll(CDLL('libc10.so'), 'reports').value)"
+    );
+    assert!(with_frameworks(&program).run("watch -- python3 a.py").exits(0).out.starts_with("40\n"));
+}
+
+#[test]
+fn a_cache_that_grows_by_itself_is_named_as_one() {
+    let folder =
+        with_frameworks(&format!("{TORCH}\nfor _ in range(40): torch.drop(torch.tensor(1)); torch.strand(); work()"));
+    assert_eq!(verdict(&folder.run("watch --format json -- python3 a.py").exits(1).json()), "leak, cached");
+}
+
+#[test]
+fn a_cache_whose_buffers_cannot_be_seen_never_passes() {
+    let folder = with_frameworks(&format!("{TORCH}\nfor _ in range(200): torch.tensor(0); work()"));
+    folder.run("watch -- python3 a.py").exits(3).says("the buffers of PyTorch could not be followed");
+}
+
+#[test]
+fn a_framework_that_has_changed_runs_on_with_a_note() {
+    let folder = with_frameworks("import cupy\nprint('imported')");
+    folder
+        .write("site-packages/cupy/__init__.py", "")
+        .run("watch -- python3 a.py")
+        .says("imported")
+        .says("cupy's own buffers cannot be followed");
+}

@@ -1,0 +1,202 @@
+//! What leaks, what passes, and what has no answer.
+
+use super::*;
+use rstest::rstest;
+
+#[rstest]
+#[case::device("device", 2, "CUdeviceptr it; cuMemAlloc(&it, 2 * MIB);", "cuMemFree(it);")]
+#[case::managed("managed", 2, "CUdeviceptr it; cuMemAllocManaged(&it, 2 * MIB, 1);", "cuMemFree(it);")]
+#[case::pinned("pinned", 2, "void *it; cuMemHostAlloc(&it, 2 * MIB, 0);", "cuMemFreeHost(it);")]
+#[case::registered(
+    "registered",
+    2,
+    "void *it = malloc(2 * MIB); cuMemHostRegister(it, 2 * MIB, 0);",
+    "cuMemHostUnregister(it);"
+)]
+#[case::pooled(
+    "pooled",
+    2,
+    "CUdeviceptr it; CUmemoryPool pool; cuDeviceGetDefaultMemPool(&pool, 0); cuMemAllocFromPoolAsync(&it, 2 * MIB, pool, 0);",
+    "cuMemFreeAsync(it, 0);"
+)]
+#[case::vmm_that_is_released_and_still_mapped(
+    "vmm",
+    2,
+    "CUmemAllocationProp at = {1, 0, {1, 0}}; CUdeviceptr it; CUmemGenericAllocationHandle handle; \
+     cuMemCreate(&handle, 2 * MIB, &at, 0); cuMemAddressReserve(&it, 2 * MIB, 0, 0, 0); \
+     cuMemMap(it, 2 * MIB, 0, handle, 0); cuMemRelease(handle);",
+    "cuMemUnmap(it, 2 * MIB);"
+)]
+#[case::array(
+    "array",
+    2,
+    "CUarray it; CUDA_ARRAY_DESCRIPTOR shape = {1024, 256, 0x20, 2}; cuArrayCreate(&it, &shape);",
+    "cuArrayDestroy(it);"
+)]
+#[case::in_a_graph(
+    "pooled",
+    2,
+    "CUgraph graph; CUgraphNode node; CUDA_MEM_ALLOC_NODE_PARAMS it = {{1, 0, {1, 0}}, .bytesize = 2 * MIB}; \
+     cuGraphCreate(&graph, 0); cuGraphAddMemAllocNode(&node, graph, 0, 0, &it);",
+    "cuGraphAddMemFreeNode(&node, graph, 0, 0, it.dptr); cuGraphLaunch(graph, 0); cuGraphDestroy(graph);"
+)]
+#[case::stream("stream", 0, "CUstream it; cuStreamCreate(&it, 0);", "cuStreamDestroy(it);")]
+#[case::event("event", 0, "CUevent it; cuEventCreate(&it, 0);", "cuEventDestroy(it);")]
+#[case::graph("graph", 0, "CUgraph it; cuGraphCreate(&it, 0);", "cuGraphDestroy(it);")]
+#[case::module("module", 0, "CUmodule it; cuModuleLoadData(&it, \"text\");", "cuModuleUnload(it);")]
+#[case::context("context", 0, "CUcontext it; cuCtxCreate(&it, 0, 0); cuCtxPopCurrent(0);", "cuCtxDestroy(it);")]
+fn each_kind_leaks_at_its_line_until_it_is_fixed(
+    #[case] kind: &str,
+    #[case] mib: i64,
+    #[case] get: &str,
+    #[case] end: &str,
+) {
+    let folder = running(&format!(
+        "for (int i = 0; i < 40; i++) {{\n{get}\nwork(); if (fixed) {{ {end} }} }} for (int i = 0; fixed && i < 100; i++) work();"
+    ));
+    let site = blames(folder.run("watch --format json -- ./a"), "/a.c", 3);
+    assert_eq!((&site["kind"], &site["count"], &site["bytes"]), (&kind.into(), &40.into(), &(40 * mib * MIB).into()));
+    assert_eq!(site["growth"].as_i64().unwrap() > 0, mib > 0);
+    folder.run("watch -- ./a fixed").exits(0).says("pass: no growth");
+}
+
+const LEAK: &str = "CUdeviceptr all[40]; for (int i = 0; i < 40; i++) {\ncuMemAlloc(&all[i], 2 * MIB);\nwork(); }";
+
+#[rstest]
+#[case::frees_it_all("for (int i = 0; i < 40; i++) cuMemFree(all[i]);", "exited with status 0")]
+#[case::resets_its_context("cuDevicePrimaryCtxReset(0);", "exited with status 0")]
+#[case::is_killed("raise(SIGKILL);", "SIGKILL")]
+#[case::crashes("abort();", "SIGABRT")]
+#[case::runs_out("if (cuMemAlloc(all, 1L << 40)) exit(9);", "the driver had no room for 1 TiB, at a.c:4")]
+fn a_leak_is_reported_however_the_program_ends(#[case] ending: &str, #[case] words: &str) {
+    let ran = running(&format!("{LEAK} {ending}")).run("watch -- ./a").exits(1).says(words);
+    ran.says("--> a.c:3").says("3 | cuMemAlloc(&all[i], 2 * MIB);").says("80 MiB in 40 device buffers");
+}
+
+#[rstest]
+#[case::warm_up("if (i < 10) cuMemAlloc(&all[i], MIB);", "rose and levelled off: 10 MiB in 10 device buffers")]
+#[case::a_bounded_cache("if (i >= 16) cuMemFree(all[i - 16]); cuMemAlloc(&all[i], MIB);", "rose and levelled off")]
+#[case::waves(
+    "cuMemAlloc(&all[i], MIB); for (int j = 0; i % 10 == 9 && j < 10; j++) cuMemFree(all[i - j]);",
+    "piled up and came back in waves: 10 MiB in 10 device buffers"
+)]
+#[case::a_later_load(
+    "for (int j = 0; i == 60 && j < 30; j++) cuMemAlloc(&all[j], MIB);",
+    "rose and levelled off: 30 MiB"
+)]
+fn what_only_looks_like_a_leak_passes_with_a_note(#[case] round: &str, #[case] note: &str) {
+    let folder = running(&format!("CUdeviceptr all[200]; for (int i = 0; i < 200; i++) {{ {round} work(); }}"));
+    folder.run("watch -- ./a").exits(0).says(note);
+}
+
+#[test]
+fn what_is_never_freed_is_listed_and_fails_on_request() {
+    let folder = running("for (int i = 0; i < 120; i++) work();");
+    folder.run("watch -- ./a").exits(0).says("never freed: 512 B in 1 device buffer at start.h:");
+    assert_eq!(
+        verdict(&folder.run("watch --fail-on-never-freed --format json -- ./a").exits(1).json()),
+        "leak, never-freed"
+    );
+}
+
+#[rstest]
+#[case::short("./a", "the run is too short")]
+#[case::failed("sh -c 'exit 7'", "the program failed before it had done enough")]
+#[case::no_gpu_work("sleep 0.1", "no GPU memory was seen")]
+#[case::without_the_hook("env -u LD_PRELOAD ./a slow", "used the GPU and was not recorded")]
+#[case::with_no_room_to_record("sh -c 'ulimit -f 100; ./a slow'", "used the GPU and was not recorded")]
+fn no_answer_is_exit_3_with_the_reason(#[case] command: &str, #[case] reason: &str) {
+    let folder = running("for (int i = 0; fixed && i < 500; i++) work();");
+    folder.run(&format!("watch -- {command}")).exits(3).says("inconclusive: ").says(reason);
+}
+
+#[test]
+fn a_few_rounds_of_a_leak_never_pass() {
+    let folder = running(
+        "for (int i = atoi(getenv(\"ROUNDS\")); i--;) { CUdeviceptr it; cuMemAlloc(&it, MIB); for (int j = 0; j < 60; j++) work(); }",
+    );
+    for rounds in 2..7 {
+        let ran = Ran::of(folder.command("watch -- ./a").env("ROUNDS", rounds.to_string()));
+        assert!([1, 3].contains(&ran.code), "{rounds} rounds: {}", ran.out);
+    }
+}
+
+#[rstest]
+#[case::linked("cuMemAlloc")]
+#[case::by_a_handle("dlsym(dlopen(\"libcuda.so.1\", RTLD_NOW), \"cuMemAlloc_v2\")")]
+#[case::by_default("dlsym(RTLD_DEFAULT, \"cuMemAlloc_v2\")")]
+#[case::by_the_driver(
+    "({ void *it; int cuGetProcAddress_v2(const char *, void **, int, long, int *); cuGetProcAddress_v2(\"cuMemAlloc\", &it, 12080, 0, 0); it; })"
+)]
+fn the_driver_is_followed_however_it_is_found(#[case] function: &str) {
+    let folder = running(&format!(
+        "int (*allocate)(CUdeviceptr *, size_t) = {function}; {}",
+        LEAK.replace("cuMemAlloc", "allocate")
+    ));
+    assert_eq!(blames(folder.run("watch --format json -- ./a"), "/a.c", 3)["count"], 40);
+}
+
+#[test]
+fn short_lived_threads_share_a_site() {
+    let folder = in_c(
+        "static void *serve(void *_) { CUdeviceptr it; cuCtxSetCurrent(context); cuMemAlloc(&it, MIB); work(); return 0; }\n\
+         static void program(void) { start(); for (int i = 0; i < 40; i++) { pthread_t it; pthread_create(&it, 0, serve, 0); pthread_join(it, 0); } }",
+    );
+    assert_eq!(blames(folder.run("watch --format json -- ./a"), "/a.c", 2)["function"], "serve");
+}
+
+#[test]
+fn a_childs_leak_is_found_and_the_child_named() {
+    let folder = in_c(&format!(
+        "static void program(void) {{ cuInit(0); if (fork()) {{ wait(0); return; }} start(); {LEAK} _exit(0); }}"
+    ));
+    folder.run("watch -- sh -c './a; true'").exits(1).says("--> a.c:3").says("in process ");
+}
+
+#[test]
+fn a_program_with_no_lines_gets_its_function_and_advice() {
+    let folder = running(LEAK);
+    cc(&folder, "-g0 -o a a.c -Llib -lcuda");
+    folder.run("watch -- ./a").exits(1).says("allocated here: program (a)").says("debug information (`-g`)");
+}
+
+#[test]
+fn growth_that_no_hook_sees_is_still_a_leak() {
+    let folder =
+        running("for (int i = 1; i < 600; i++) { cuCtxSetLimit(CU_LIMIT_MALLOC_HEAP_SIZE, i * (size_t)MIB); work(); }");
+    folder.run("watch --interval 10ms -- ./a").exits(1).says("with no known site");
+}
+
+#[test]
+fn memory_that_outlives_the_program_is_reported() {
+    let folder = in_c(
+        "static void program(void) { int ready[2]; char byte; pipe(ready); if (fork()) { read(ready[0], &byte, 1); return; } \
+         start(); CUdeviceptr it; void *host; cuMemFree(result); cuMemAlloc(&it, 64 * MIB); cuMemHostAlloc(&host, 8 * MIB, 0); \
+         write(ready[1], \"\", 1); close(1); close(2); sleep(5); }",
+    );
+    let ran = folder.run("watch --within 500ms -- ./a").exits(1);
+    ran.says("started by the program, holds 164 MiB device and 8 MiB pinned").says("peak 164 MiB");
+}
+
+#[rstest]
+#[case::leaking("./a", 1, "device memory grows by")]
+#[case::steady("./a fixed", 0, "no growth from outside")]
+fn a_running_process_is_judged_from_outside(#[case] command: &str, #[case] code: i32, #[case] words: &str) {
+    let folder = running(
+        "fclose(fopen(\"ready\", \"w\")); for (;;) { CUdeviceptr it; if (!fixed) cuMemAlloc(&it, 2 * MIB); work(); usleep(20000); }",
+    );
+    let mut program = folder.program("sh").args(["-c", &format!("exec {command}")]).spawn().unwrap();
+    eventually("the program starts", || folder.path("ready").exists());
+    let ran = folder.run(&format!("watch --pid {} --for 2s --interval 10ms", program.id()));
+    assert!(program.try_wait().unwrap().is_none(), "the program has ended");
+    program.kill().unwrap();
+    program.wait().unwrap();
+    ran.exits(code).says(words);
+}
+
+#[test]
+fn a_long_run_shows_its_progress() {
+    let folder = running(&format!("{LEAK} sleep(1);"));
+    let ran = folder.run("watch --progress 100ms -- ./a").exits(1);
+    assert!(ran.err.contains("in live buffers; so far memory grows at a.c:3"), "{}", ran.err);
+}
