@@ -46,6 +46,15 @@ fn a_damaged_line_is_named_and_prevents_a_pass(#[case] variant: &str, #[case] co
     explain(lines.join("\n") + "\n").exits(code).says("1 damaged line, from line 21 on");
 }
 
+#[rstest]
+#[case("vmm_reference.leak.memback", "leak, never-freed")]
+#[case("vmm_reference.fixed.memback", "pass")]
+fn the_case_from_a_real_recording_has_its_verdict(#[case] name: &str, #[case] expected: &str) {
+    let folder = Folder::new();
+    folder.write("run", recorded(name)).run("import run --keep-live -o a.yaml").exits(0);
+    assert_eq!(verdict(&folder.results("a.yaml")[0]), expected);
+}
+
 #[test]
 fn absurd_numbers_in_a_recording_are_no_crash() {
     let text = String::from_utf8(recorded("vmm_reference.leak.memback")).unwrap();

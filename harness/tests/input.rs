@@ -129,7 +129,8 @@ fn a_run_gives_the_warnings_too() {
         .write("cases/a.yaml", "steps: [expect: {device: 1, only: [torch]}]")
         .write("known.yaml", "- {case: a, driver: '<0'}");
     folder.run("run --accept --known known.yaml").exits(0).says("cases/a.yaml:1:36").says("known.yaml:1:21");
-    folder.run("run --strict").exits(3).says("does not allow 1 warning");
+    folder.run("run --strict --html run.html").exits(3).says("does not allow 1 warning");
+    assert!(folder.read("run.html").contains("warning: cases/a.yaml:1:36"));
 }
 
 #[test]

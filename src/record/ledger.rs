@@ -71,6 +71,12 @@ impl Ledger {
         }
     }
 
+    /// The layer and the address of each buffer that a process's latest entry ended. A release of VMM memory
+    /// may end none, and the end of a context many.
+    pub fn just_ended(&self, process: u32) -> &[(Layer, u64)] {
+        self.processes.get(&process).map_or(&[], |process| &process.just_ended)
+    }
+
     fn process(&mut self, when: When) -> &mut Process {
         self.latest = self.latest.max(when.time);
         self.processes.entry(when.process).or_default().advance(when)

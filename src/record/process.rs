@@ -59,6 +59,8 @@ pub struct Process {
     pub last_peak: Moment,
     /// The frameworks that have told of a buffer.
     pub frameworks: BTreeSet<Layer>,
+    /// The layer and the address of each buffer that its latest entry ended.
+    pub just_ended: Vec<(Layer, u64)>,
 
     live: HashMap<Key, Live>,
     /// By their first address, the driver's buffers that are not known to be segments, and where they end.
@@ -76,6 +78,7 @@ pub struct Process {
 
 impl Process {
     pub fn advance(&mut self, when: When) -> &mut Process {
+        self.just_ended.clear();
         self.now = self.now.or_later(Moment { work: when.work + self.frees_counted, time: when.time });
         self
     }
@@ -177,6 +180,9 @@ impl Process {
         let Some(Live { path, size, .. }) = self.live.remove(&key) else { return };
         if key.layer == Layer::Driver && key.kind == Resource::Device {
             self.unclaimed.remove(&key.address);
+        }
+        if key.kind.is_memory() {
+            self.just_ended.push((key.layer, key.address));
         }
         self.sites.paths[path].has_freed = true;
         self.frees_waiting += 1;

@@ -3,7 +3,7 @@
 use super::trace::{Allocation, Event, Trace};
 use crate::allocator::DRIVER;
 use crate::model::Kind;
-use crate::record::{Entry, Layer, Resource};
+use crate::record::{Entry, Layer, Ledger, Resource};
 use std::collections::BTreeMap;
 
 /// Gathers the entries of a recording.
@@ -34,20 +34,27 @@ fn kind_of(resource: Resource) -> Option<Kind> {
 }
 
 impl Gathered {
-    pub fn take(&mut self, entry: &Entry) {
+    /// Takes an entry that the ledger has just taken.
+    pub fn take(&mut self, entry: Entry, ledger: &Ledger) {
+        if let Entry::Alloc { when, .. }
+        | Entry::Free { when, .. }
+        | Entry::Unmap { when, .. }
+        | Entry::ContextEnded { when, .. } = entry
+        {
+            for &(layer, address) in ledger.just_ended(when.process) {
+                self.events.entry((when.process, layer)).or_default().push(Event::Free { address, time: None });
+            }
+        }
         match entry {
-            Entry::Stack { number, frames } => drop(self.trace.stacks.insert(*number, frames.clone())),
-            &Entry::Alloc { when, layer, kind, address, size, stack, .. } => match kind_of(kind) {
+            Entry::Stack { number, frames } => drop(self.trace.stacks.insert(number, frames)),
+            Entry::Alloc { when, layer, kind, address, size, stack, .. } => match kind_of(kind) {
                 Some(kind) => {
                     let allocation = Allocation { kind, stack, ..Allocation::plain(address, size, 0) };
                     self.events.entry((when.process, layer)).or_default().push(Event::Alloc(allocation));
                 }
                 None => self.objects += 1,
             },
-            &Entry::Free { when, layer, kind, address, .. } if kind.is_memory() => {
-                self.events.entry((when.process, layer)).or_default().push(Event::Free { address, time: None });
-            }
-            Entry::Gap(gap) => self.trace.notes.push(gap.clone()),
+            Entry::Gap(gap) => self.trace.notes.push(gap),
             _ => {}
         }
     }

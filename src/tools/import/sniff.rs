@@ -71,8 +71,8 @@ fn leaking_stacks(ledger: &Ledger) -> Vec<u32> {
 fn of_recording(file: impl BufRead, keep_live: bool) -> Result<Trace, String> {
     let (mut gathered, mut ledger) = (Gathered::default(), Ledger::default());
     read_recording(file, |entry| {
-        gathered.take(&entry);
-        ledger.take(entry);
+        ledger.take(entry.clone());
+        gathered.take(entry, &ledger);
     })?;
     let leaking = leaking_stacks(&ledger);
     Ok(gathered.into_trace(&leaking).keeping_live(keep_live, &leaking))
