@@ -79,6 +79,14 @@ pub fn caught() -> Option<Caught> {
     })
 }
 
+/// Reaps a child that has ended, and gives its id and raw status. nix's `waitpid` refuses a real-time signal.
+pub fn reap_a_child() -> Option<(nix::unistd::Pid, i32)> {
+    let mut status = 0;
+    // SAFETY: the call only writes to `status`.
+    let child = unsafe { nix::libc::waitpid(-1, &raw mut status, nix::libc::WNOHANG) };
+    (child > 0).then(|| (nix::unistd::Pid::from_raw(child), status))
+}
+
 /// Nanoseconds on the clock that all processes share.
 pub fn monotonic_time() -> u64 {
     ClockId::CLOCK_MONOTONIC.now().map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
@@ -89,7 +97,8 @@ pub fn describe_exit(status: ExitStatus) -> String {
     match status.signal().map(Signal::try_from) {
         Some(Ok(signal @ (Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP))) => format!("was stopped by {signal}"),
         Some(Ok(signal)) => format!("crashed with {signal}"),
-        _ => format!("exited with status {}", status.code().unwrap_or(-1)),
+        Some(Err(_)) => format!("was ended by signal {}", status.signal().unwrap_or_default()),
+        None => format!("exited with status {}", status.code().unwrap_or(-1)),
     }
 }
 

@@ -3,6 +3,7 @@
 mod frameworks;
 mod python;
 mod recordings;
+mod shapes;
 mod unharmed;
 mod verdicts;
 

@@ -60,6 +60,8 @@ pub struct Course {
     pub held: Level,
     /// Whether many buffers piled up, and most of them came back, again and again.
     pub comes_in_waves: bool,
+    /// Whether the count has gained no more than it has been seen to fall.
+    pub is_within_its_swings: bool,
     pub bytes_per_second: f64,
     pub count_per_second: f64,
 }
@@ -70,6 +72,8 @@ pub struct Timeline {
     by_time: Stretches,
     level: Level,
     most: Level,
+    /// The furthest that the count has risen again from below its highest.
+    deepest_fall: i64,
     last_rise: Rise,
     last_change: Moment,
 }
@@ -90,6 +94,7 @@ impl Timeline {
         self.by_work.change(at.work, self.level, level);
         self.by_time.change(at.time, self.level, level);
         if level.count > self.level.count || level.bytes > self.level.bytes {
+            self.deepest_fall = self.deepest_fall.max(self.most.count - self.level.count);
             self.last_rise = Rise { at, from: self.level, to: level };
         }
         self.most = self.most.combine(level, i64::max);
@@ -132,9 +137,13 @@ impl Timeline {
         let waited = Duration::from_nanos(end.time.saturating_sub(start + by_time.deciding().last_rise()));
         let is_brief = rising_for < LONG_RISE && by_time.count.gained < MANY_BUFFERS;
         let worked_on = end.work >= by_work.deciding().last_rise() + SOME_WORK;
+        // The judge leaves out what came within the last wave's length, and this is too much for one more wave.
+        let is_no_wave = kept.count - by_work.count.gained > 2 * self.deepest_fall + MANY_RISES as i64;
         let growth = match (by_work.growth(), by_time.growth()) {
             (Growth::Grows, _) if is_brief && waited > LONG_WAIT => Growth::CannotTell,
             (Growth::Grows, _) => Growth::Grows,
+            (Growth::Flat | Growth::Levelled, _) if is_no_wave && worked_on => Growth::CannotTell,
+            (Growth::Levelled, _) if has_stopped_too_lately(by_work.deciding(), end.work) => Growth::CannotTell,
             (growth @ (Growth::Flat | Growth::Levelled), _) if worked_on => growth,
             (_, Growth::Grows) if !is_brief => Growth::Grows,
             (by_work, by_time) => by_work.max(by_time).min(Growth::CannotTell),
@@ -145,6 +154,9 @@ impl Timeline {
             late_rises: late_rises(by_work.deciding(), end.work).max(in_time),
             held: if growth >= Growth::CannotTell { to } else { kept },
             comes_in_waves: self.most.count >= MANY_RISES as i64 && 2 * by_work.count.gained < self.most.count,
+            is_within_its_swings: by_work.count.growth >= growth
+                && by_work.count.gained <= self.deepest_fall
+                && !is_no_wave,
             bytes_per_second: by_time.bytes.rate * 1e9,
             count_per_second: by_time.count.rate * 1e9,
         }
@@ -153,6 +165,15 @@ impl Timeline {
 
 fn late_rises(trend: &Trend, end: u64) -> usize {
     trend.rises.iter().filter(|rise| rise.at > end / 4).count()
+}
+
+/// A program cannot be given more rounds, and its last phase may only be another kind of work. So late rises
+/// are over only if it has been quiet for as long as they went on.
+fn has_stopped_too_lately(trend: &Trend, end: u64) -> bool {
+    match &trend.rises[trend.rises.len() - late_rises(trend, end)..] {
+        [first, _, .., last] => last.at - first.at > end.saturating_sub(last.at),
+        _ => false,
+    }
 }
 
 /// By one clock, the trend of the count and that of the bytes.
@@ -291,6 +312,13 @@ mod tests {
     fn a_brief_rise_and_a_long_wait_may_be_either() {
         let growth = Run::default().rounds(20, |run| run.change(1, 1000).pass(1, 0)).pass(1, 5000).judge().growth;
         assert_eq!(growth, Growth::CannotTell);
+    }
+
+    #[test]
+    fn a_long_wave_does_not_excuse_a_large_late_rise() {
+        let mut run = Run::default();
+        run.change(5, 5).pass(1000, 100).change(-5, -5).pass(500, 50).change(900, 900).pass(500, 50).change(900, 900);
+        assert_eq!(run.pass(1, 1).judge().growth, Growth::CannotTell);
     }
 
     #[test]

@@ -198,7 +198,10 @@ impl Ledger {
 
     fn no_answer(&self, sites: &[Finding]) -> Option<Conclusion> {
         let inconclusive = |reason: String| Some(plain(Verdict::Inconclusive, reason));
-        let shows_something = self.processes.values().any(|process| self.has_run_long_enough(process));
+        // Many short processes repeat their work as one long one does.
+        let repeats = |process: &Process| process.sites.paths.iter().map(|path| path.repeats).max().unwrap_or(0);
+        let shows_something = self.processes.values().map(repeats).sum::<u64>() >= REPEATS
+            || self.processes.values().any(|process| self.has_been_quiet(process));
         if !shows_something && self.ending.as_ref().is_some_and(Ending::failed) {
             return inconclusive("the program failed before it had done enough to judge".into());
         }
@@ -220,6 +223,12 @@ impl Ledger {
                 format!("memory was still rising at {}, and the run is too short to tell", sites[*first].place());
             return Some(Conclusion { sites: unsure, ..plain(Verdict::Inconclusive, reason) });
         }
+        if self.out_of_memory.is_some() && self.ending.as_ref().is_some_and(Ending::failed) {
+            return inconclusive("the program ran out of memory and failed, though no site was seen to grow".into());
+        }
+        if self.processes.values().any(|process| self.log_may_be_rising(process)) {
+            return inconclusive("buffers of many sizes were still piling up, and the log is too short to tell".into());
+        }
         if shows_something {
             None
         } else {
@@ -227,12 +236,18 @@ impl Ledger {
         }
     }
 
-    fn has_run_long_enough(&self, process: &Process) -> bool {
+    fn log_may_be_rising(&self, process: &Process) -> bool {
+        let run = process.run(self.latest);
+        let total = process.by_layer.get(&Layer::Rmm);
+        let course = total.map(|timeline| timeline.judge(run.first_allocation, run.last_allocation, run.end));
+        course.is_some_and(|it| it.growth >= Growth::CannotTell && it.late_rises > 2 && !it.is_within_its_swings)
+    }
+
+    fn has_been_quiet(&self, process: &Process) -> bool {
         let (end, peak) = (process.run(self.latest).end, process.last_peak);
-        let has_repeated = process.sites.paths.iter().any(|path| path.repeats >= REPEATS);
         // A program that fails can take a while over it.
         let waited = end.time >= peak.time + QUIET_TIME && !self.ending.as_ref().is_some_and(Ending::failed);
-        process.allocations > 0 && (has_repeated || end.work >= peak.work + QUIET_WORK || waited)
+        process.allocations > 0 && (end.work >= peak.work + QUIET_WORK || waited)
     }
 
     /// A framework that took memory from the driver and kept it, and told of no buffer in it.

@@ -50,6 +50,12 @@ impl Installed {
         self.0.path().join("rings")
     }
 
+    /// Keeps the folder, but for the place for rings, so that a process which loads the hook records nothing.
+    pub fn leave_behind(self) -> PathBuf {
+        let _ = std::fs::remove_dir_all(self.rings());
+        self.0.keep()
+    }
+
     pub fn load_into(&self, command: &mut Command) {
         let folder = self.0.path();
         let inherited = |name| std::env::var_os(name).unwrap_or_default();

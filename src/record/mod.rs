@@ -11,6 +11,7 @@ mod frames;
 mod install;
 mod ledger;
 mod outside;
+mod path;
 mod process;
 mod rings;
 mod sites;

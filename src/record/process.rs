@@ -1,6 +1,7 @@
 //! What one process of a program holds, and at which site it got each thing.
 
-use super::sites::{Run, Sites, Sort};
+use super::path::Run;
+use super::sites::{Sites, Sort};
 use super::{Frame, Layer, Resource, When};
 use crate::judge::{Level, Moment, Timeline};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -71,9 +72,9 @@ pub struct Process {
     first_allocation: Option<u64>,
     last_allocation: Moment,
     exit: Option<Moment>,
-    /// Frees count as work once an allocation has followed them, so that cleaning up at the end does not.
+    /// Frees count as one unit of work once an allocation has followed them. So cleaning up is next to none.
     frees_counted: u64,
-    frees_waiting: u64,
+    has_just_freed: bool,
 }
 
 impl Process {
@@ -108,8 +109,10 @@ impl Process {
         let key = Key::new(sort.layer, sort.kind, address);
         // The free of what had this address is still on its way from another thread.
         self.end(key);
-        self.now.work += self.frees_waiting;
-        self.frees_counted += std::mem::take(&mut self.frees_waiting);
+        if std::mem::take(&mut self.has_just_freed) {
+            self.now.work += 1;
+            self.frees_counted += 1;
+        }
         if self.exit.is_none() {
             self.last_allocation = self.now;
         }
@@ -185,7 +188,7 @@ impl Process {
             self.just_ended.push((key.layer, key.address));
         }
         self.sites.paths[path].has_freed = true;
-        self.frees_waiting += 1;
+        self.has_just_freed = true;
         self.count(path, -1, size);
     }
 

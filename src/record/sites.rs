@@ -1,13 +1,14 @@
 //! A site is a line of the user's code at which one process gets one kind of thing. Each is judged by itself.
 
 use super::frames::{blamed, is_in_a_pinned_cache};
+use super::path::{Path, Run};
 use super::{Frame, Layer, Resource};
 use crate::judge::{Course, Growth, Level, MANY_RISES, Moment, Timeline};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// Buffers that come within this many nanoseconds, with no work between them, are the results of one call.
-const ONE_CALL: u64 = 1_000_000;
+/// This many late rises at one site may be a pattern, even if each has a stack of its own.
+const SEVERAL_RISES: usize = 5;
 
 /// What is got at a site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,28 +19,11 @@ pub struct Sort {
     pub is_segment: bool,
 }
 
-/// One way of reaching a site: a whole stack.
-pub struct Path {
-    site: usize,
-    pub stack: u32,
-    pub frames: Arc<[Frame]>,
-    count: i64,
-    /// The most that have been live at once, how many separate times that rose, and the last two of those.
-    most: i64,
-    rises: u64,
-    peaks: [Moment; 2],
-    pub has_freed: bool,
-    /// How many it has allocated after it had freed one.
-    pub repeats: u64,
-}
-
 pub struct Site {
     pub sort: Sort,
     pub timeline: Timeline,
     /// How many things it has got that are not known to be segments.
     got: u64,
-    /// The path whose peak rose last, which is the one that grows if any does.
-    lead: usize,
 }
 
 /// The sites of one process.
@@ -49,14 +33,7 @@ pub struct Sites {
     pub paths: Vec<Path>,
     site_by_place: HashMap<(Option<Frame>, Sort), usize>,
     path_by_stack: HashMap<(u32, Sort), usize>,
-}
-
-/// The span of a process's run.
-#[derive(Clone, Copy)]
-pub struct Run {
-    pub first_allocation: u64,
-    pub last_allocation: u64,
-    pub end: Moment,
+    last_changed: usize,
 }
 
 /// What was found at a site.
@@ -68,7 +45,7 @@ pub struct Finding {
     /// What was still live at the very end.
     pub left: Level,
     pub frames: Arc<[Frame]>,
-    /// The numbers of all the stacks that lead here.
+    /// The numbers of the stacks that the course is about.
     pub stacks: Vec<u32>,
     pub timeline: Timeline,
 }
@@ -82,20 +59,10 @@ impl Sites {
             // One line can be in several functions: those of a template, or a comprehension's and its owner's.
             let place = place.map(|frame| if frame.line.is_some() { Frame { function: None, ..frame } } else { frame });
             let site = *self.site_by_place.entry((place, sort)).or_insert_with(|| {
-                self.all.push(Site { sort, timeline: Timeline::default(), got: 0, lead: index });
+                self.all.push(Site { sort, timeline: Timeline::default(), got: 0 });
                 self.all.len() - 1
             });
-            self.paths.push(Path {
-                site,
-                stack,
-                frames,
-                count: 0,
-                most: 0,
-                rises: 0,
-                peaks: Default::default(),
-                has_freed: false,
-                repeats: 0,
-            });
+            self.paths.push(Path::new(site, stack, frames));
             index
         })
     }
@@ -114,65 +81,74 @@ impl Sites {
         let path = &mut self.paths[index];
         let site = &mut self.all[path.site];
         site.timeline.set(at, site.timeline.level().plus(change));
-        path.count += change.count;
         site.got += u64::from(change.count > 0);
-        let is_peak = path.count > path.most;
-        if is_peak {
-            let last = path.peaks[1];
-            if path.rises == 0 || at.work > last.work || at.time > last.time + ONE_CALL {
-                path.rises += 1;
-                path.peaks = [last, at];
-            }
-            path.most = path.count;
-            site.lead = index;
-        }
+        let is_peak = path.change(at, change, std::mem::replace(&mut self.last_changed, index) == index);
         // JAX is only asked now and then, so a temporary can be seen first long after it was first made.
         is_peak && site.sort.layer != Layer::Jax
     }
 
     pub fn findings(&self, pid: u32, run: Run) -> Vec<Finding> {
-        let mut stacks = vec![Vec::new(); self.all.len()];
-        self.paths.iter().for_each(|path| stacks[path.site].push(path.stack));
-        let finding = |(site, stacks): (&Site, Vec<u32>)| {
-            let lead = &self.paths[site.lead];
-            let course = site.timeline.judge(run.first_allocation, run.last_allocation, run.end);
-            let course = Course { growth: growth(course, site.sort, lead, run), ..course };
-            let (left, frames, timeline) = (site.timeline.level(), lead.frames.clone(), site.timeline.clone());
-            Finding { pid, sort: site.sort, course, left, frames, stacks, timeline }
+        let mut paths = vec![Vec::new(); self.all.len()];
+        self.paths.iter().for_each(|path| paths[path.site].push(path));
+        let sites = self.all.iter().zip(paths).filter(|(site, _)| site.got > 0);
+        sites.filter_map(|(site, paths)| site.finding(&paths, pid, run)).collect()
+    }
+}
+
+impl Site {
+    /// A line in a helper serves many callers, so each path is judged by itself too, and the worst result stands.
+    fn finding(&self, paths: &[&Path], pid: u32, run: Run) -> Option<Finding> {
+        let judge = |timeline: &Timeline, lead: &Path| {
+            let course = timeline.judge(run.first_allocation, run.last_allocation, run.end);
+            Course { growth: growth(course, self.sort, lead, run), ..course }
         };
-        self.all.iter().zip(stacks).filter(|(site, _)| site.got > 0).map(finding).collect()
+        let suspicion =
+            |path: &&&Path| (path.rose_again_lately(run), path.keeps_getting_larger(run), path.rises, path.level.bytes);
+        let mut lead = *paths.iter().max_by_key(suspicion)?;
+        let mut course = judge(&self.timeline, lead);
+        let mut stacks: Vec<u32> = paths.iter().map(|path| path.stack).collect();
+        for path in paths.iter().filter(|_| paths.len() > 1) {
+            let Some(own) = path.timeline.as_ref().map(|timeline| judge(timeline, path)) else { continue };
+            if own.growth > course.growth.max(Growth::Levelled) {
+                (lead, course, stacks) = (path, own, vec![path.stack]);
+            }
+        }
+        let (left, frames, timeline) = (self.timeline.level(), lead.frames.clone(), self.timeline.clone());
+        Some(Finding { pid, sort: self.sort, course, left, frames, stacks, timeline })
     }
 }
 
 /// A leak is the same stack again and again. A line that calls a whole library can rise several times
 /// for a different reason each time, and those are separate costs.
 fn growth(course: Course, sort: Sort, lead: &Path, run: Run) -> Growth {
-    let [earlier, later] = lead.peaks;
-    let is_late = if run.end.work > 0 {
-        2 * later.work > run.end.work
-    } else {
-        2 * later.time > run.first_allocation + run.end.time
-    };
-    let rose_again_lately = is_late && (lead.rises > 1 || lead.most >= MANY_RISES as i64);
-    // Libraries load their kernels when they first need them, and keep pools of events.
-    let comes_in_pools = matches!(sort.kind, Resource::Module | Resource::Event);
+    use Growth::{CannotTell, Flat, Grows, Levelled};
+    let rose_again_lately = lead.rose_again_lately(run);
+    let unsure_if = |doubt: bool| if doubt { CannotTell } else { Levelled };
     match course.growth {
-        Growth::Grows if course.late_rises >= MANY_RISES => Growth::Grows,
+        // A queue of random depth can end fuller than it has been for a while.
+        Grows | CannotTell if course.is_within_its_swings => unsure_if(rose_again_lately),
+        Grows if course.late_rises >= MANY_RISES => Grows,
+        // Libraries load their kernels when they first need them, and keep pools of events.
+        Grows | CannotTell if matches!(sort.kind, Resource::Module | Resource::Event) => Levelled,
         // This cache takes more whenever more is in flight than ever before, which gets rarer and never stops.
-        Growth::Grows | Growth::CannotTell if is_in_a_pinned_cache(&lead.frames) => {
-            let has_slowed = 3 * course.late_rises as i64 <= course.held.count;
-            if has_slowed { Growth::Levelled } else { Growth::CannotTell }
+        Grows | CannotTell if is_in_a_pinned_cache(&lead.frames) => {
+            unsure_if(3 * course.late_rises as i64 > course.held.count)
         }
-        Growth::Grows if rose_again_lately && lead.rises > 2 && !comes_in_pools => Growth::Grows,
-        Growth::Grows | Growth::CannotTell if rose_again_lately && !comes_in_pools => Growth::CannotTell,
-        Growth::Grows | Growth::CannotTell => Growth::Levelled,
+        Grows if rose_again_lately && lead.rises > 2 => Grows,
+        _ if lead.keeps_getting_larger(run) => CannotTell,
+        Grows | CannotTell => {
+            let is_counted = course.count_per_second > 0.0;
+            unsure_if(rose_again_lately || (is_counted && course.late_rises >= SEVERAL_RISES))
+        }
         // Two rises are all that a leak shows in a run of two rounds.
-        Growth::Levelled if rose_again_lately && sort.kind.is_memory() && !sort.kind.is_on_host() => {
+        Levelled if rose_again_lately && sort.kind.is_memory() && !sort.kind.is_on_host() => {
+            let [earlier, later] = lead.peaks;
             let between = later.work - earlier.work;
-            let may_be_due_again = run.end.work - later.work.min(run.end.work) <= between && course.held.count > 1;
-            if may_be_due_again && 4 * between > run.end.work { Growth::CannotTell } else { Growth::Levelled }
+            let may_be_due_again = run.end.work.saturating_sub(later.work) <= between && course.held.count > 1;
+            unsure_if(may_be_due_again && 4 * between > run.end.work)
         }
-        growth => growth,
+        Levelled => Levelled,
+        Flat => Flat,
     }
 }
 

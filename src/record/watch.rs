@@ -1,13 +1,12 @@
 //! Runs a program or follows one that is running, and gives all that is seen of it as entries.
 
 use super::install::Installed;
-use super::outside::{Outside, is_alive};
+use super::outside::{Outside, descendants, is_alive};
 use super::rings::Rings;
 use super::{Entry, Sample};
 use crate::platform::Gpu;
-use crate::system::{Caught, catch, caught, monotonic_time};
+use crate::system::{Caught, catch, caught, monotonic_time, reap_a_child};
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use std::io;
 use std::process::Command;
@@ -101,8 +100,27 @@ impl Following<'_> {
                 (self.watch.take)(Entry::Gap(format!("process {pid} used the GPU and was not recorded: {why}")));
             }
         }
-        (self.watch.take)(Entry::End(self.outside.ending(Some(wait_status), last)));
+        let ending = self.outside.ending(Some(wait_status), last);
+        if let Some(Ok(installed)) = installed {
+            self.part_from_stragglers(program, installed);
+        }
+        (self.watch.take)(Entry::End(ending));
         Ok(())
+    }
+
+    /// A process that outlives the watch may start others, and the loader would complain if the hook were gone.
+    fn part_from_stragglers(&mut self, program: Pid, installed: Installed) {
+        let since = Instant::now();
+        while let Some(pid) = descendants(std::process::id()).first() {
+            if since.elapsed() > GRACE.min(self.watch.within) {
+                let folder = installed.leave_behind();
+                let note =
+                    format!("process {pid} is still running and no longer recorded; {} stays for it", folder.display());
+                return (self.watch.take)(Entry::Note(note));
+            }
+            std::thread::sleep(PAUSE);
+            reap(program);
+        }
     }
 
     /// Passes signals on to the program, and returns its status.
@@ -167,13 +185,5 @@ impl Following<'_> {
 
 /// Reaps every child that has ended, and returns the status of `program` if it is one of them.
 fn reap(program: Pid) -> Option<i32> {
-    let mut status = None;
-    loop {
-        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-            Ok(WaitStatus::StillAlive) | Err(_) => return status,
-            Ok(WaitStatus::Exited(child, code)) if child == program => status = Some(code << 8),
-            Ok(WaitStatus::Signaled(child, signal, _)) if child == program => status = Some(signal as i32),
-            Ok(_) => {}
-        }
-    }
+    std::iter::from_fn(reap_a_child).fold(None, |found, (child, status)| found.or((child == program).then_some(status)))
 }

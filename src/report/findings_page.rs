@@ -186,7 +186,7 @@ fn site_card(findings: &Findings, site: &Finding, position: usize) -> Markup {
             // A link to something inside a closed `details` opens it.
             div id=(format!("stack-{position}")) {
                 @if let Some(frame) = site.frame() { (source(frame)) }
-                p { "From " (site.sort.layer.name()) ", by " (how_many(site.stacks.len() as u64, "stack")) ". The one that rose last, innermost first:" }
+                p { "From " (site.sort.layer.name()) ", by " (how_many(site.stacks.len() as u64, "stack")) ". The one that rose most, innermost first:" }
                 ol.stack { @for frame in site.frames.iter() { li.own[frame.is_users_own()] { (inert(&frame.to_string())) } } }
             }
         }

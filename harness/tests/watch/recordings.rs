@@ -27,6 +27,13 @@ fn a_recording_becomes_a_case_that_can_show_the_leak() {
 }
 
 #[test]
+fn a_case_that_cannot_show_the_leak_says_so() {
+    let folder = running("for (int i = 0; i < 40; i++) { CUstream it; cuStreamCreate(&it, 0); work(); }");
+    folder.run("watch -o run -- ./a").exits(1);
+    folder.run("import run --keep-live").exits(0).says("the case does not show that leak");
+}
+
+#[test]
 fn the_page_stands_alone_and_the_programs_text_stays_text() {
     let folder = running(LEAK);
     assert!(!folder.run("watch --html page.html -- ./a").exits(1).out.contains('\x1b'));

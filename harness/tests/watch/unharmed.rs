@@ -128,6 +128,18 @@ fn a_service_that_is_stopped_gets_the_signal_once_and_its_report(#[case] signal:
 }
 
 #[test]
+fn a_process_that_outlives_the_watch_can_still_start_others() {
+    let folder = Folder::standin();
+    folder.write("a.sh", "(until [ -e go ]; do sleep 0.1; done; echo finished) >late 2>&1 &");
+    let ran = folder.run("watch -- sh a.sh").says("is still running and no longer recorded");
+    folder.write("go", "");
+    eventually("it finishes", || folder.read("late").contains("finished"));
+    assert_eq!(folder.read("late"), "finished\n");
+    let kept = ran.out.split_whitespace().find(|word| word.contains("memback-hook-")).unwrap();
+    std::fs::remove_dir_all(kept).unwrap();
+}
+
+#[test]
 fn more_events_than_the_ring_holds_are_all_seen() {
     let folder = running(
         "unsetenv(\"STANDIN_LOG\"); for (int i = 0; i < 100000; i++) { CUdeviceptr it;\ncuMemAlloc(&it, 512); if (i % 1000) cuMemFree(it); }",

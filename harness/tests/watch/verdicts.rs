@@ -66,6 +66,7 @@ const LEAK: &str = "CUdeviceptr all[40]; for (int i = 0; i < 40; i++) {\ncuMemAl
 #[case::frees_it_all("for (int i = 0; i < 40; i++) cuMemFree(all[i]);", "exited with status 0")]
 #[case::resets_its_context("cuDevicePrimaryCtxReset(0);", "exited with status 0")]
 #[case::is_killed("raise(SIGKILL);", "SIGKILL")]
+#[case::gets_a_real_time_signal("raise(SIGRTMIN + 2);", "signal 36")]
 #[case::crashes("abort();", "SIGABRT")]
 #[case::runs_out("if (cuMemAlloc(all, 1L << 40)) exit(9);", "the driver had no room for 1 TiB, at a.c:4")]
 fn a_leak_is_reported_however_the_program_ends(#[case] ending: &str, #[case] words: &str) {

@@ -20,7 +20,8 @@ CUPY, JAX = 2, 3
 FRAMEWORKS = ("torch", "cupy", "jax", "numba")
 # JAX is asked for its arrays at most this often, and for at most this share of the time.
 SHORTEST_PAUSE = 0.01
-SHARE_OF_TIME = 0.01
+SHARE_OF_TIME = 0.05
+MOST_STACKS = 10_000
 
 
 class Hook:
@@ -92,6 +93,8 @@ class JaxArrays:
         self.hook, self.jax = hook, jax
         # By the array's id: a weak reference to it, and its buffer unless that is not on a GPU.
         self.known: dict[int, tuple[Callable[[], Any], Buffer | None]] = {}
+        # The text of each traceback. Making one costs far more than all else that is done for an array.
+        self.stacks: dict[Any, bytes] = {}
         self.asking = _thread.allocate_lock()
         # Exit handlers run in reverse order, so the thread is stopped before JAX shuts down.
         atexit.register(self.stop)
@@ -129,13 +132,20 @@ class JaxArrays:
 
     def buffer_of(self, key: int, array: Any) -> Buffer | None:
         try:
-            frames = array.traceback.frames if array.traceback else []
-            size = array.nbytes
+            traceback, size = array.traceback, array.nbytes
         except RuntimeError:
             # It has been deleted or donated since it was listed.
             return None
-        stack = "".join(f"p\t{frame.line_num}\t{frame.function_name}\t{frame.file_name}\0" for frame in frames)
-        return Buffer(self.hook, JAX, key, size, stack.encode(errors="replace") or b"\0")
+        return Buffer(self.hook, JAX, key, size, self.text_of(traceback))
+
+    def text_of(self, traceback: Any) -> bytes:
+        if traceback not in self.stacks:
+            if len(self.stacks) >= MOST_STACKS:
+                self.stacks.clear()
+            frames = traceback.frames if traceback else []
+            text = "".join(f"p\t{frame.line_num}\t{frame.function_name}\t{frame.file_name}\0" for frame in frames)
+            self.stacks[traceback] = text.encode(errors="replace") or b"\0"
+        return self.stacks[traceback]
 
 
 class Finder:

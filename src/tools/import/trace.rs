@@ -72,7 +72,10 @@ impl Trace {
                 Event::Trim => None,
             };
         }
-        if leaking.is_empty() {
+        if !live.values().any(|stack| leaking.contains(stack)) {
+            if !leaking.is_empty() {
+                self.notes.push("what grows in the program is no buffer, so the case does not show that leak".into());
+            }
             self.events.extend(cleaning_up);
         } else {
             live.retain(|_, stack| !leaking.contains(stack));

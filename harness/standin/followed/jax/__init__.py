@@ -2,8 +2,11 @@
 
 import sys
 import weakref
+from collections import namedtuple
 from types import SimpleNamespace
 
+Frame = namedtuple("Frame", "line_num function_name file_name")
+Traceback = namedtuple("Traceback", "frames")
 live = []
 
 
@@ -13,8 +16,7 @@ class Array:
     def __init__(self):
         caller = sys._getframe(1)
         code = caller.f_code
-        frame = SimpleNamespace(line_num=caller.f_lineno, function_name=code.co_name, file_name=code.co_filename)
-        self.traceback = SimpleNamespace(frames=[frame])
+        self.traceback = Traceback((Frame(caller.f_lineno, code.co_name, code.co_filename),))
         live.append(weakref.ref(self))
 
 
