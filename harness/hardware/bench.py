@@ -26,10 +26,10 @@ def loop(folder: Path) -> None:
         "compute-sanitizer": ["compute-sanitizer", "--leak-check", "full", bare],
     }
     # Taking turns spreads any drift over all three.
-    times = [[timed(*command) for command in commands.values()] for _ in range(5)]
+    times = [[timed(*command) for command in commands.values()] for _ in range(21)]
     medians = [statistics.median(column) for column in zip(*times, strict=True)]
     for name, median in zip(commands, medians, strict=True):
-        print(f"loop, {name}: {median:.3f} s, {median / medians[0]:.2f} x bare (median of 5)")
+        print(f"loop, {name}: {median:.3f} s, {median / medians[0]:.2f} x bare (median of 21)")
 
 
 def suite(folder: Path) -> None:

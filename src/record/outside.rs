@@ -109,7 +109,10 @@ impl<'a> Outside<'a> {
     }
 
     fn newcomers(&self) -> impl Iterator<Item = (&u32, &i64)> {
-        self.listed.iter().filter(|(pid, _)| self.is_attached || !self.listed_before.contains_key(pid))
+        // An id that names another user of the driver in this namespace is that process's.
+        let is_anothers = |pid: u32| !self.ours.contains(&pid) && has_the_driver(pid);
+        let is_new = |pid: u32| self.is_attached || !self.listed_before.contains_key(&pid);
+        self.listed.iter().filter(move |(pid, _)| is_new(**pid) && !is_anothers(**pid))
     }
 
     /// Whether waiting longer could not change what the program is seen to have left.

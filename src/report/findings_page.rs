@@ -139,7 +139,8 @@ fn plot(findings: &Findings, listed: &[&Finding], bands: &[Band], line: Option<&
         format!("M{LEFT} {:.1}{steps}V{:.1}Z", y(0.0), y(0.0))
     };
     let name = |position: Option<usize>| {
-        position.map_or_else(|| "other sites".into(), |position| inert(&listed[position].place()).into_owned())
+        let named = |site: &Finding| format!("{} ({}s)", inert(&site.place()), site.noun());
+        position.map_or_else(|| "other sites".into(), |position| named(listed[position]))
     };
     let link = |position: Option<usize>| position.map(|position| format!("#stack-{position}"));
     html! {

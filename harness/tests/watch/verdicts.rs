@@ -196,6 +196,21 @@ fn a_running_process_is_judged_from_outside(#[case] command: &str, #[case] code:
 }
 
 #[test]
+fn a_neighbour_that_arrives_and_grows_is_not_taken_for_the_program() {
+    let folder = in_c(
+        "static void program(void) { if (fixed) { cuInit(0); fclose(fopen(\"ready\", \"w\")); sleep(2); return; } \
+         start(); for (;;) { CUdeviceptr it; cuMemAlloc(&it, 2 * MIB); usleep(20000); } }",
+    );
+    let mut watch = folder.spawn("watch --no-record --interval 10ms -- ./a waits");
+    eventually("the program starts", || folder.path("ready").exists());
+    let mut neighbour = folder.program("./a").spawn().unwrap();
+    let status = watch.wait().unwrap();
+    neighbour.kill().unwrap();
+    neighbour.wait().unwrap();
+    assert_eq!(status.code(), Some(3));
+}
+
+#[test]
 fn a_long_run_shows_its_progress() {
     let folder = running(&format!("{LEAK} sleep(1);"));
     let ran = folder.run("watch --progress 100ms -- ./a").exits(1);
