@@ -115,7 +115,7 @@ impl Args {
     pub fn run(self, skip: Vec<String>) -> Done {
         let mut settings = Settings::new(self.settings, skip)?;
         let probe = Probe::take(&settings)?;
-        let host = &probe.host;
+        let host = &probe.host.with_free_memory();
         // Before the experiments, whose own workers would be listed.
         let neighbours: Vec<_> = host.gpus.iter().map(|gpu| host.processes_on(gpu)).collect();
         let proofs = EXPERIMENTS

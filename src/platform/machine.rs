@@ -41,7 +41,7 @@ pub struct Gpu {
     pub name: String,
     pub uuid: String,
     pub total: i64,
-    /// By NVML, which needs no context.
+    /// With no context. For a real GPU that takes NVML, so only [`Host::with_free_memory`] gives it.
     pub free: Option<i64>,
     /// How many threads can be resident at once, each with a stack.
     pub threads: i64,
@@ -101,6 +101,22 @@ impl Host {
                 None => Ok(Sim::host()),
             },
             (None, Device::Sim) => Ok(Sim::host()),
+        }
+    }
+
+    /// Adds what each GPU has free.
+    pub fn with_free_memory(&self) -> Host {
+        let mut host = self.clone();
+        for gpu in host.gpus.iter_mut().filter(|_| !self.simulated) {
+            gpu.free = Card::open(&gpu.uuid).and_then(|card| card.free());
+        }
+        host
+    }
+
+    /// Starts what an observer of these GPUs needs. NVML takes 20 ms over it, and waits for any `cuInit` first.
+    pub fn prepare_to_observe(&self, gpus: &[Gpu]) {
+        for gpu in gpus.iter().filter(|_| !self.simulated) {
+            Card::open(&gpu.uuid);
         }
     }
 

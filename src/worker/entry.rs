@@ -142,7 +142,12 @@ fn open_gpus(meters: &mut Meters, host: &Host, job: &Job, start: &Start) -> Resu
         meters.session.backend.confine(&start.gpus).map_err(|error| stop_for(Pos::default(), error))?;
     }
     meters.session.gpus = start.gpus.clone();
-    meters.calibrate(!job.policy.plants(FaultName::NoNvml)).map_err(|error| match error {
+    let calibrated = std::thread::scope(|scope| {
+        // This is over by the time that a context has been made.
+        scope.spawn(|| host.prepare_to_observe(&start.gpus));
+        meters.calibrate(!job.policy.plants(FaultName::NoNvml))
+    });
+    calibrated.map_err(|error| match error {
         OpError::Call { code, message } if code == ErrorName::OutOfMemory.code() || code == DEVICE_UNAVAILABLE => {
             Stop::Inconclusive(format!("the GPU has no room for a context: {message}"))
         }

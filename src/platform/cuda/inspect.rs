@@ -1,7 +1,7 @@
 //! Describes the driver and its GPUs without making a context.
 
 use super::library::library;
-use super::{Card, nvml};
+use super::nvml;
 use crate::model::{OpError, OpResult};
 use crate::platform::{Gpu, Host};
 use crate::version::numbers;
@@ -17,12 +17,7 @@ pub fn inspect_cuda() -> Result<Option<Host>, String> {
     let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
     let maps = String::from_utf8_lossy(&maps);
     let path = maps.lines().filter_map(|line| Some(&line[line.find('/')?..])).find(|path| path.contains("/libcuda.so"));
-    let described = std::thread::scope(|scope| {
-        // Both take tens of milliseconds.
-        scope.spawn(nvml::library);
-        describe(path)
-    });
-    described.map(Some).map_err(|error| {
+    describe(path).map(Some).map_err(|error| {
         let hint = match error {
             OpError::Call { code: 34, .. } => ": this is a toolkit's stub, not a driver",
             OpError::Call { code: 100, .. } => ": no GPU is visible (see CUDA_VISIBLE_DEVICES)",
@@ -87,7 +82,7 @@ fn gpu(ordinal: i32) -> OpResult<Gpu> {
     let uuid = format!("{prefix}-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]);
     Ok(Gpu {
         ordinal: ordinal as usize,
-        free: Card::open(&uuid).and_then(|card| card.free()),
+        free: None,
         name,
         uuid,
         total: total as i64,
