@@ -275,8 +275,7 @@ impl Meters {
         self.observer.users(&self.session.gpus).is_some_and(|users| users > ours)
     }
 
-    /// What the allocator's process held at the last reading, its context included. Only a simulated
-    /// observer needs `device`, since a real card counts a child by itself.
+    /// What the allocator's process held at the last reading, its context included.
     pub fn holdings(&self) -> Holdings {
         let free_with_no_context = self.session.gpus.first().and_then(|gpu| gpu.free).unwrap_or(0);
         let device = free_with_no_context - self.figures.free_here;

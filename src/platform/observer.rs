@@ -12,6 +12,7 @@ const SHARED_MEMORY_TOLERANCE: i64 = 32 * MIB;
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Holdings {
     pub pid: u32,
+    /// Only the simulated GPU needs this. A real card counts a child by itself.
     pub device: i64,
     pub host: Option<i64>,
 }
