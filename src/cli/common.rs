@@ -93,13 +93,16 @@ impl Output {
 
     /// Refuses to write a result over the file that it is made from.
     pub fn spare(&self, input: &Path) -> Result<(), Error> {
-        match self.output.as_ref().and_then(|path| path.canonicalize().ok()) {
-            Some(output) if input.canonicalize().is_ok_and(|input| input == output) => {
-                Err(Error::Input(format!("-o would overwrite the input, {}", input.display())))
-            }
-            _ => Ok(()),
+        if self.output.as_ref().is_some_and(|output| is_same_file(output, input)) {
+            return Err(Error::Input(format!("-o would overwrite the input, {}", input.display())));
         }
+        Ok(())
     }
+}
+
+/// Whether two paths lead to one file that exists.
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
 #[derive(clap::Args)]

@@ -1,6 +1,6 @@
 //! What `watch` and `explain` share: how their findings are judged and printed.
 
-use super::common::{Done, Format, say};
+use super::common::{Done, Format, is_same_file, say};
 use crate::model::{Error, Exit, Verdict};
 use crate::record::{Heading, Ledger, Options};
 use crate::report;
@@ -40,11 +40,7 @@ impl ReportArgs {
 /// Refuses to write a result over a file that the command needs.
 pub fn spare<'a>(option: &str, output: Option<&Path>, needed: impl IntoIterator<Item = &'a Path>) -> Result<(), Error> {
     let Some(output) = output else { return Ok(()) };
-    let is_same = |other: &Path| {
-        other == output
-            || other.canonicalize().is_ok_and(|other| output.canonicalize().is_ok_and(|output| output == other))
-    };
-    if needed.into_iter().any(is_same) {
+    if needed.into_iter().any(|other| other == output || is_same_file(other, output)) {
         return Err(Error::Input(format!("{option} would overwrite {}, which this command uses", output.display())));
     }
     Ok(())

@@ -175,7 +175,7 @@ impl Ledger {
         self.processes.values().find_map(|process| {
             let run = process.run(self.latest);
             let rate = |timeline: &crate::judge::Timeline| {
-                let course = timeline.judge(run.first_allocation, run.last_allocation, run.end);
+                let course = run.judge(timeline);
                 let grows = course.growth == Growth::Grows && course.late_rises >= MANY_RISES;
                 grows.then(|| rounded_bytes(course.bytes_per_second as i64))
             };
@@ -184,7 +184,7 @@ impl Ledger {
                 found.truncate(MOST_NAMED);
                 found
             };
-            if let Some(rate) = process.by_layer.get(&Layer::Rmm).and_then(rate) {
+            if let Some(rate) = rate(&process.in_a_log) {
                 return Some(leak(
                     Cause::Growing,
                     format!("memory grows by {rate} a second, in buffers of many sizes"),
@@ -237,10 +237,8 @@ impl Ledger {
     }
 
     fn log_may_be_rising(&self, process: &Process) -> bool {
-        let run = process.run(self.latest);
-        let total = process.by_layer.get(&Layer::Rmm);
-        let course = total.map(|timeline| timeline.judge(run.first_allocation, run.last_allocation, run.end));
-        course.is_some_and(|it| it.growth >= Growth::CannotTell && it.late_rises > 2 && !it.is_within_its_swings)
+        let course = process.run(self.latest).judge(&process.in_a_log);
+        course.growth >= Growth::CannotTell && course.late_rises > 2 && !course.is_within_its_swings
     }
 
     fn has_been_quiet(&self, process: &Process) -> bool {

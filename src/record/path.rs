@@ -1,7 +1,7 @@
 //! One way of reaching a site, which is a whole stack, and what its buffers have done.
 
 use super::Frame;
-use crate::judge::{Level, MANY_RISES, Moment, Timeline};
+use crate::judge::{Course, Level, MANY_RISES, Moment, Timeline};
 use std::sync::Arc;
 
 /// Buffers that come within this many nanoseconds, with no work between them, are the results of one call.
@@ -19,6 +19,10 @@ pub struct Run {
 }
 
 impl Run {
+    pub fn judge(self, timeline: &Timeline) -> Course {
+        timeline.judge(self.first_allocation, self.last_allocation, self.end)
+    }
+
     /// Whether a moment comes after this many quarters of the run's work, or of its time if it has no work.
     fn is_after(self, quarters: u64, moment: Moment) -> bool {
         if self.end.work > 0 {

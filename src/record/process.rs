@@ -51,8 +51,8 @@ pub struct Process {
     pub pid: u32,
     pub command: String,
     pub sites: Sites,
-    /// All that is live but segments, by the layer that handed it out.
-    pub by_layer: BTreeMap<Layer, Timeline>,
+    /// All that is live by an RMM log, whose sites are only sizes.
+    pub in_a_log: Timeline,
     pub segments: Timeline,
     /// The device memory that it has from the driver, segments included.
     pub on_device: i64,
@@ -161,8 +161,8 @@ impl Process {
         if self.sites.change(path, self.now, change) && sort.kind.is_memory() {
             self.last_peak = self.now;
         }
-        if sort.kind.is_memory() {
-            let total = if sort.is_segment { &mut self.segments } else { self.by_layer.entry(sort.layer).or_default() };
+        if sort.kind.is_memory() && (sort.is_segment || sort.layer == Layer::Rmm) {
+            let total = if sort.is_segment { &mut self.segments } else { &mut self.in_a_log };
             total.set(self.now, total.level().plus(change));
         }
         if (sort.is_segment || sort.layer == Layer::Driver) && !sort.kind.is_on_host() {

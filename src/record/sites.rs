@@ -99,7 +99,7 @@ impl Site {
     /// A line in a helper serves many callers, so each path is judged by itself too, and the worst result stands.
     fn finding(&self, paths: &[&Path], pid: u32, run: Run) -> Option<Finding> {
         let judge = |timeline: &Timeline, lead: &Path| {
-            let course = timeline.judge(run.first_allocation, run.last_allocation, run.end);
+            let course = run.judge(timeline);
             Course { growth: growth(course, self.sort, lead, run), ..course }
         };
         let suspicion =
