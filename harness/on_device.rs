@@ -53,6 +53,7 @@ fn the_reference_has_an_example_of_every_step_and_they_pass() {
             |result: &Value| result["readings"].as_array().unwrap().iter().any(|reading| reading["step"] == **step);
         let skips_managed = ["prefetch", "advise", "attach"].contains(&step.as_str())
             && std::env::var("MEMBACK_SKIP").is_ok_and(|tags| tags.contains("managed"));
-        assert!(skips_managed || results.iter().any(used), "no example ran `{step}`");
+        // `call` has a page of its own, whose examples run on the stand-in.
+        assert!(skips_managed || step == "call" || results.iter().any(used), "no example ran `{step}`");
     }
 }

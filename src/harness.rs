@@ -28,6 +28,20 @@ pub enum Cases {
     Own,
     /// Those, and the built-in suite beside them.
     OwnAndBuiltIn,
+    #[doc(hidden)]
+    WithCode { built_in: bool },
+}
+
+impl Cases {
+    /// The same cases, whose `code` may then run. Otherwise that takes `MEMBACK_ALLOW_CODE=1`.
+    #[must_use]
+    pub fn allow_code(self) -> Cases {
+        Cases::WithCode { built_in: self.has_built_in() }
+    }
+
+    fn has_built_in(self) -> bool {
+        matches!(self, Cases::OwnAndBuiltIn | Cases::WithCode { built_in: true })
+    }
 }
 
 /// The arguments belong to the test runner, so these are all read from the environment.
@@ -123,7 +137,8 @@ fn load(found: Found, one_test: Option<&str>, selection: &Selection, settings: &
 }
 
 fn trials(cases: Cases, exact: Option<&str>, is_listing: bool) -> Result<Vec<Trial>, Error> {
-    let options = Options::from_variables()?;
+    let mut options = Options::from_variables()?;
+    options.settings.allow_code |= matches!(cases, Cases::WithCode { .. });
     let settings = Settings::new(options.settings, skipped_tags(&[])?)?;
     let selection = options.selection.checked(&settings)?;
     let project = project();
@@ -135,7 +150,7 @@ fn trials(cases: Cases, exact: Option<&str>, is_listing: bool) -> Result<Vec<Tri
     }
 
     let one_test = exact.filter(|name| !is_named(name, WARNINGS) && *name != HARDWARE);
-    let suite = load(discover(&[], &project, cases == Cases::OwnAndBuiltIn)?, one_test, &selection, &settings)?;
+    let suite = load(discover(&[], &project, cases.has_built_in())?, one_test, &selection, &settings)?;
     if !is_listing {
         tell(&format!("note: the cases are from {}\n", inert(&suite.origin.to_string())));
     }

@@ -1,8 +1,9 @@
 //! Does GPU memory come back? memback runs YAML cases of alloc, free and reuse steps, asserts that the
 //! driver's free memory returns to its baseline, and says why when it does not.
 //!
-//! Most people use the `memback` program. This library is for two things:
+//! Most people use the `memback` program. This library is for three things:
 //!
+//! - [`assert_no_leak`] judges a closure in a test of your own;
 //! - [`harness`] runs a crate's cases under `cargo nextest run` or `cargo test`;
 //! - [`serve`] makes a worker of an [`Allocator`] of your own.
 
@@ -10,6 +11,7 @@
 compile_error!("memback reads its meters from /proc, so it builds for Linux only");
 
 mod allocator;
+mod assertion;
 mod case;
 mod cli;
 mod figures;
@@ -32,6 +34,7 @@ mod worker;
 mod workload;
 
 pub use allocator::{Allocator, Description, Request, Usage, serve};
+pub use assertion::assert_no_leak;
 pub use cli::cli;
 pub use harness::{Cases, harness};
 pub use model::{Buffer, Kind, OpError};

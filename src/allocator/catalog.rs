@@ -56,6 +56,8 @@ impl Description {
             Feature::FailedAlloc => "a safe way to make an allocation fail".into(),
             Feature::FailedFree => "a way to free twice".into(),
             Feature::Gpus => "steps on several GPUs".into(),
+            Feature::Python => "a way to call Python code".into(),
+            Feature::Library => "a way to call a shared library".into(),
             feature => format!("`{feature}`"),
         })
     }
@@ -279,11 +281,22 @@ impl Profile {
     }
 
     pub fn describe(&self) -> Description {
-        let caches = match self.engine {
-            Engine::Python(_) => true,
-            Engine::Driver | Engine::Runtime | Engine::Cudarc => false,
+        // A case's code runs in the process that allocates.
+        let (caches, code) = match self.engine {
+            Engine::Python(_) => (true, Feature::Python),
+            Engine::Driver | Engine::Runtime | Engine::Cudarc => (false, Feature::Library),
         };
-        Description { kinds: self.kinds.into(), features: self.features.into(), caches, ..Description::default() }
+        let features = self.features.iter().copied().chain([code]).collect();
+        Description { kinds: self.kinds.into(), features, caches, ..Description::default() }
+    }
+
+    /// What it offers to a case. Beside Python code the driver is called from Python, and has only the plain steps.
+    pub fn describe_for(&self, needs: &Needs) -> Description {
+        if self.engine != Engine::Driver || !needs.has(Feature::Python) {
+            return self.describe();
+        }
+        let features = vec![Threads, Prefetch, Gpus, Process, FailedAlloc, Feature::Python];
+        Description { kinds: vec![Device, Managed, Pinned], features, ..self.describe() }
     }
 }
 

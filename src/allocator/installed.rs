@@ -55,10 +55,11 @@ pub struct Installed {
 }
 
 impl Installed {
-    /// Uses the `chosen` interpreter, or that of the active environment, or `python3`.
+    /// Uses the `chosen` interpreter, or that of the active environment, or the one that installed memback, or `python3`.
     pub fn new(chosen: Option<PathBuf>) -> Installed {
         let active = |name| Some(Path::new(&variable(name)?).join("bin/python")).filter(|python| python.exists());
-        let python = chosen.or_else(|| active("VIRTUAL_ENV")).or_else(|| active("CONDA_PREFIX"));
+        let python =
+            chosen.or_else(|| active("VIRTUAL_ENV")).or_else(|| active("CONDA_PREFIX")).or_else(beside_memback);
         Installed {
             python: python.unwrap_or_else(|| "python3".into()),
             found: OnceLock::new(),
@@ -157,6 +158,14 @@ impl Installed {
             lines.find_map(|line| serde_json::from_slice(line).ok()).ok_or_else(|| "it is not Python 3".into())
         })
     }
+}
+
+/// The interpreter of the environment that this program is in, unless a tool made that for memback alone.
+fn beside_memback() -> Option<PathBuf> {
+    let program = std::env::current_exe().ok()?;
+    let has = |file: &str| program.parent().is_some_and(|bin| bin.with_file_name(file).exists());
+    (has("pyvenv.cfg") && !has("pipx_metadata.json") && !has("uv-receipt.toml"))
+        .then(|| program.with_file_name("python"))
 }
 
 /// The version is read from the file's name, because asking libcudart can load the driver.

@@ -1,12 +1,13 @@
 //! Loads the allocator that a test names, without making a context.
 
+use super::library::WithLibrary;
 use super::{Adapted, Allocator, Custom, Description, Engine, Fault, FaultName, Faulty, Framework, Profile};
 use super::{Installed, PythonWorker, Remote, Runtime, SafeBuffers, Session, python_command};
-use crate::case::{Case, DEFAULT_TIMEOUT};
+use crate::case::{Case, DEFAULT_TIMEOUT, Feature};
 use crate::model::{Kind, OpError, OpResult};
 use crate::platform::{Backend, Cuda, Host};
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Set for a process that is to be one of memback's workers. An allocator's process must not inherit it.
@@ -55,6 +56,7 @@ impl Choice {
         if let Some(reason) = host.refuses(description.simulated) {
             return Err(OpError::unsupported(format!("{} {reason}", self.name)));
         }
+        let backend = if case.needs.has(Feature::Library) { Box::new(WithLibrary::beside(backend)) } else { backend };
         let is_cupy =
             Profile::named(&self.name).is_some_and(|profile| profile.engine == Engine::Python(Framework::Cupy));
         Ok(Session::new(Faulty::over(backend, &policy.faults, is_cupy), description))
@@ -65,6 +67,9 @@ impl Choice {
         let allow_managed = !policy.skips(Kind::Managed);
         let program = self.program.clone().unwrap_or_default();
         let allocator: Box<dyn Allocator> = match profile.engine {
+            Engine::Driver if case.needs.has(Feature::Python) => {
+                return in_python(&program, None, profile, policy, case);
+            }
             Engine::Driver => {
                 return Ok((
                     host.driver(allow_managed),
@@ -76,22 +81,31 @@ impl Choice {
                 Box::new(Runtime::load(&cudart)?)
             }
             Engine::Cudarc => Box::new(SafeBuffers::default()),
-            Engine::Python(framework) => {
-                let settings = serde_json::json!({
-                    "allocator": profile.name,
-                    "forgets": policy.plants(FaultName::PoolForgets),
-                    "seconds": case.timeout().as_secs_f64(),
-                    "load_seconds": case.timeout().max(DEFAULT_TIMEOUT).as_secs_f64(),
-                });
-                let mut command = python_command(&program, framework, settings);
-                command.env_remove("PYTORCH_ALLOC_CONF").envs(profile.environment(&case.env));
-                let (remote, Description { version, pid, .. }) = in_another_process(command)?;
-                return Ok((Box::new(PythonWorker(remote)), Description { version, pid, ..profile.describe() }));
-            }
+            Engine::Python(framework) => return in_python(&program, Some(framework), profile, policy, case),
         };
         let description = Description { version: allocator.describe().version, ..profile.describe() };
         Ok((Box::new(Adapted { cuda: Cuda::new(host.gpus.clone(), allow_managed), allocator }), description))
     }
+}
+
+fn in_python(
+    python: &Path,
+    framework: Option<Framework>,
+    profile: &Profile,
+    policy: &Policy,
+    case: &Case,
+) -> OpResult<Loaded> {
+    let settings = serde_json::json!({
+        "allocator": profile.name,
+        "forgets": policy.plants(FaultName::PoolForgets),
+        "seconds": case.timeout().as_secs_f64(),
+        "load_seconds": case.timeout().max(DEFAULT_TIMEOUT).as_secs_f64(),
+    });
+    let mut command = python_command(python, framework, settings);
+    command.env_remove("PYTORCH_ALLOC_CONF").envs(profile.environment(&case.env));
+    let (remote, Description { version, pid, .. }) = in_another_process(command)?;
+    let version = version.filter(|version| !version.is_empty());
+    Ok((Box::new(PythonWorker(remote)), Description { version, pid, ..profile.describe_for(&case.needs) }))
 }
 
 fn in_another_process(mut command: Command) -> OpResult<(Remote, Description)> {

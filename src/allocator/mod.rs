@@ -6,6 +6,7 @@ mod fault;
 mod faulty;
 mod inherited;
 mod installed;
+mod library;
 mod load;
 mod python;
 mod remote;

@@ -21,6 +21,10 @@ pub struct Source {
 }
 
 impl Source {
+    pub fn is_built_in(&self) -> bool {
+        self.embedded.is_some()
+    }
+
     pub fn text(&self) -> Parsed<String> {
         if self.name.chars().any(is_active) {
             return Err(Pos::default().mistake("the file's name has a control character"));
@@ -117,6 +121,11 @@ pub fn builtin() -> Vec<Source> {
     }
     sources.sort_by(|a, b| a.name.cmp(&b.name));
     sources
+}
+
+/// The text of a file that is built in, by its path in the suite.
+pub fn builtin_file(path: &Path) -> Option<&'static str> {
+    BUILTIN.get_file(path)?.contents_utf8()
 }
 
 /// The folder that a given file is in, or the given folder itself, and then the given path. Both are absolute.

@@ -17,6 +17,8 @@ pub enum Type {
     Step,
     Steps,
     Env,
+    /// Any value.
+    Anything,
 }
 use Type::{Count, Either, Many, Map, Step, Steps, Switch, Text, Word};
 
@@ -27,6 +29,8 @@ const SIDE: Type = Word(Side::VARIANTS);
 const NAMES: Type = Many(&Text);
 pub const SHOULD: &[&str] =
     &["leak", "fail", "never-freed", "cached", "fragmented", "not-released", "one-time", "growing"];
+
+pub const ENDS_WORDS: &[&str] = &["steady", "no-growth"];
 
 const METERS: usize = Meter::VARIANTS.len();
 
@@ -46,10 +50,11 @@ pub const CASE: Keys = &[
     ("source", Text),
     ("tags", NAMES),
     ("allocators", NAMES),
+    ("code", Text),
     ("setup", Steps),
     ("steps", Steps),
     ("rounds", Count),
-    ("ends", Many(&Either(&Word(&["steady"]), &Map(ENDS)))),
+    ("ends", Many(&Either(&Word(ENDS_WORDS), &Map(ENDS)))),
     ("should", Word(SHOULD)),
     ("known", Many(&Map(KNOWN))),
     ("requires", Map(REQUIRES)),
@@ -74,7 +79,7 @@ words! {
     /// The word that starts a step.
     Verb "kebab-case" {
         Alloc, Free, Forget, Touch, Verify, Copy, Prefetch, Advise, Attach, Create, Destroy, Sync, Trim, Reset, Set,
-        Record, Wait, Launch, Mark, Expect, Fails, Repeat, Threads, Process, Using,
+        Record, Wait, Launch, Call, Mark, Expect, Fails, Repeat, Threads, Process, Using,
     }
 }
 
@@ -134,6 +139,9 @@ impl Verb {
             Verb::Launch => step("Launch a stock kernel or a graph", Some("kernel"), &[
                 ("kernel", Word(Kernel::VARIANTS)), ("graph", Text), ("module", Text), ("buffer", Text), STREAM,
                 ("for", Text),
+            ]),
+            Verb::Call => step("Call a function of the case's `code`", Some("function"), &[
+                ("function", Text), ("args", Type::Anything), NAME,
             ]),
             Verb::Mark => step("Name this reading", BY_NAME, &[NAME]),
             Verb::Expect => step("Assert on the meters", None, EXPECT),

@@ -1,6 +1,7 @@
 //! Cases: finding them, reading them, checking them and writing them out again.
 
 mod check;
+mod code;
 mod discover;
 mod fields;
 mod grammar;
@@ -16,7 +17,8 @@ mod warning;
 mod yaml;
 
 pub use check::{footprint, survey};
-pub use discover::{Found, Origin, Source, builtin, discover, read_limited};
+pub use code::{Argument, Call, Code, MOST_C_ARGUMENTS};
+pub use discover::{Found, Origin, Source, builtin, builtin_file, discover, read_limited};
 pub use model::*;
 pub use needs::{Feature, Footprint, Needs};
 pub use parse::{parse, parse_known, parse_section};

@@ -1,6 +1,6 @@
 //! A parsed case, apart from its steps.
 
-use super::{Expect, Name, Needs, Step, walk};
+use super::{Code, Expect, Name, Needs, Step, walk};
 use crate::model::{Cause, Mistake};
 use crate::units::Size;
 use crate::version::Range;
@@ -64,6 +64,8 @@ pub struct Known {
 #[derive(Clone, Debug)]
 pub struct Ends {
     pub steady: bool,
+    /// Whether any amount may stay, so long as it stops growing. Such an entry is `steady` too.
+    pub no_growth: bool,
     pub expect: Expect,
 }
 
@@ -81,6 +83,7 @@ pub struct Case {
     pub tags: Vec<String>,
     /// As written: empty for the default, and `all` not yet expanded.
     pub allocators: Vec<Name>,
+    pub code: Option<Code>,
     pub setup: Vec<Step>,
     pub steps: Vec<Step>,
     pub rounds: Option<u64>,

@@ -17,6 +17,10 @@ words! {
         Driver,
         /// Steps that only the driver has, and whose cost follows no simple rule.
         Hardware,
+        /// Calls of Python code.
+        Python,
+        /// Calls of a shared library.
+        Library,
     }
 }
 
@@ -42,6 +46,10 @@ impl Needs {
     pub(super) fn of(case: &Case) -> Needs {
         let mut needs = Needs { gpus: 1, ..Needs::default() };
         needs.cache = case.should == Some(Wrong::Leak(Some(Cause::Cached)));
+        needs.features.extend(case.code.as_ref().map(|code| match code.language {
+            Language::PythonFile | Language::PythonModule => Feature::Python,
+            Language::Library => Feature::Library,
+        }));
         for step in case.walk() {
             needs.add(&step.action);
         }
@@ -71,6 +79,10 @@ impl Needs {
     pub fn has(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
     }
+
+    pub fn runs_code(&self) -> bool {
+        self.has(Feature::Python) || self.has(Feature::Library)
+    }
 }
 
 fn kind(action: &Action) -> Option<Kind> {
@@ -98,6 +110,7 @@ fn kind(action: &Action) -> Option<Kind> {
         | Action::Record { .. }
         | Action::Wait { .. }
         | Action::Launch(_)
+        | Action::Call(_)
         | Action::Mark(_)
         | Action::Expect(_)
         | Action::Fails { .. }
@@ -127,6 +140,7 @@ fn feature(action: &Action) -> Option<Feature> {
         Action::Prefetch(..) => Feature::Prefetch,
         Action::Reset => Feature::Reset,
         Action::Fails { step, .. } if matches!(step.action, Action::Free(_)) => Feature::FailedFree,
+        Action::Fails { step, .. } if matches!(step.action, Action::Call(_)) => return None,
         Action::Fails { .. } => Feature::FailedAlloc,
         Action::Block(Block::Threads(_), _) => Feature::Threads,
         Action::Block(Block::Process(_), _) => Feature::Process,
@@ -141,6 +155,7 @@ fn feature(action: &Action) -> Option<Feature> {
         | Action::Copy { .. }
         | Action::Sync(_)
         | Action::Trim(_)
+        | Action::Call(_)
         | Action::Mark(_)
         | Action::Expect(_) => return None,
     })
@@ -161,7 +176,7 @@ impl Footprint {
             Class::Object(Object::Context) => 1024 * MIB,
             Class::Object(Object::Stream) => MIB,
             Class::Object(Object::Handle | Object::Graph) | Class::Buffer(Kind::Vmm) => round_up(size, GRANULE),
-            Class::Object(_) => 0,
+            Class::Object(_) | Class::Result => 0,
             Class::Buffer(_) if size > MIB => round_up(size, GRANULE),
             Class::Buffer(Kind::Managed | Kind::Registered) => round_up(size, 4096),
             Class::Buffer(_) => round_up(size, 512),

@@ -3,7 +3,7 @@
 use super::fields::Fields;
 use super::parse_step::{StepParser, expectation};
 use super::yaml::{self, Node, Value};
-use super::{Case, ENV_NAMES, Ends, Expect, Known, Needs, Requires, Wrong, check, grammar};
+use super::{Case, Code, ENV_NAMES, Ends, Expect, Known, Needs, Requires, Wrong, check, grammar};
 use crate::model::{Mistake, Parsed};
 use crate::text::{is_active, quoted, suggest};
 use crate::version::Range;
@@ -27,6 +27,7 @@ pub fn parse(text: &str) -> Parsed<Case> {
         source: prose("source")?,
         tags: fields.many("tags", tag)?,
         allocators: fields.many("allocators", Node::label)?,
+        code: fields.optional("code", |node| Code::named(node.name()?))?,
         setup: filled("setup").map(|node| parser.steps(node)).transpose()?.unwrap_or_default(),
         steps: fields.required("steps", |node| parser.steps(node))?,
         rounds: fields.optional("rounds", Node::count)?,
@@ -48,6 +49,7 @@ pub fn parse(text: &str) -> Parsed<Case> {
     if let Some((node, _)) = entries.filter(|(_, ends)| ends.expect.only.is_empty()).nth(1) {
         return Err(node.at.mistake("only one entry of `ends` can go without `only`"));
     }
+    case.check_code()?;
     case.needs = Needs::of(&case);
     check::check(&case, fields.get("rounds").map(|node| node.at))?;
     Ok(case)
@@ -88,12 +90,13 @@ fn tag(node: &Node) -> Parsed<String> {
 
 fn ends(node: &Node) -> Parsed<Ends> {
     if let Value::Text(_) = node.value {
-        node.one_of(&["steady"]).map_err(|mistake| mistake.help("write `ends: steady` or `ends: {device: 2 MiB}`"))?;
-        return Ok(Ends { steady: true, expect: Expect::default() });
+        let help = "write `ends: steady`, `ends: no-growth` or `ends: {device: 2 MiB}`";
+        let word = node.one_of(grammar::ENDS_WORDS).map_err(|mistake| mistake.help(help))?;
+        return Ok(Ends { steady: true, no_growth: word == "no-growth", expect: Expect::default() });
     }
     let fields = Fields::new(node, "ends", grammar::ENDS, None)?;
     let steady = fields.optional("steady", Node::switch)?.unwrap_or(false);
-    Ok(Ends { steady, expect: expectation(&fields)? })
+    Ok(Ends { steady, no_growth: false, expect: expectation(&fields)? })
 }
 
 fn should(node: &Node) -> Parsed<Wrong> {

@@ -34,7 +34,7 @@ impl StepParser {
 
     /// Adds one step, or one for each name where it has a list of them.
     fn step(&mut self, node: &Node, steps: &mut Vec<Step>) -> Parsed<()> {
-        let nothing = Node { at: node.at, value: Value::Null };
+        let nothing = Node { at: node.at, value: Value::Null, is_quoted: false };
         let (word, body) = match &node.value {
             Value::Text(word) => (word.trim().to_lowercase().into(), &nothing),
             Value::Map(entries) => match &entries[..] {
@@ -107,6 +107,7 @@ impl StepParser {
             Verb::Record => Action::Record { event: name("event")?, stream: stream()? },
             Verb::Wait => Action::Wait { event: name("event")?, stream: stream()? },
             Verb::Launch => Action::Launch(launch(&fields)?.into()),
+            Verb::Call => Action::Call(Call::parse(&fields)?.into()),
             Verb::Mark => Action::Mark(name("name")?),
             Verb::Expect => match expectation(&fields)? {
                 expect if expect.amounts.is_empty() => {

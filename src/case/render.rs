@@ -94,6 +94,7 @@ impl Action {
             Action::Record { .. } => Verb::Record,
             Action::Wait { .. } => Verb::Wait,
             Action::Launch(_) => Verb::Launch,
+            Action::Call(_) => Verb::Call,
             Action::Mark(_) => Verb::Mark,
             Action::Expect(_) => Verb::Expect,
             Action::Fails { .. } => Verb::Fails,
@@ -159,6 +160,10 @@ impl Action {
             .maybe("buffer", launch.buffer.as_ref())
             .maybe("stream", launch.stream.as_ref())
             .maybe("for", launch.time.map(duration)),
+            Action::Call(call) => none
+                .put("function", &call.function)
+                .maybe("args", call.arguments_as_yaml())
+                .maybe("name", call.name.as_ref()),
             Action::Expect(expect) => none.expectation(expect),
             Action::Fails { step, with } => match step.action.line() {
                 line if line.contains(':') => none.put("step", format!("{{{line}}}")),
@@ -180,7 +185,7 @@ impl Action {
         let (word, entries) = (self.word(), self.entries());
         match &entries.0[..] {
             [] => word.into(),
-            [(key, value)] if ["name", "cache", "event", "kernel"].contains(&key.as_str()) => {
+            [(key, value)] if ["name", "cache", "event", "kernel", "function"].contains(&key.as_str()) => {
                 format!("{word}: {value}")
             }
             _ => format!("{word}: {}", entries.flow()),
@@ -191,6 +196,10 @@ impl Action {
     pub fn label(&self) -> String {
         if let Action::Fails { step, .. } = self {
             return format!("fails {}", step.action.label());
+        }
+        if let Action::Call(call) = self {
+            let name = call.name.as_ref().map(|name| format!(" as {name}")).unwrap_or_default();
+            return format!("call {}{name}", call.function);
         }
         let words = self.entries().0.into_iter().map(|(key, value)| match key.as_str() {
             "name" | "size" | "kind" | "cache" | "kernel" | "event" | "advice" | "order" | "flags" | "end" => value,
@@ -254,18 +263,22 @@ impl Case {
     /// Identifies what the case does. Comments, spelling and keys that only describe or select it
     /// make no difference.
     pub fn digest(&self) -> String {
-        format!("{:.16x}", Sha256::digest(self.behaviour(Entries::default())))
+        let of_code = self.code.as_ref().and_then(|code| code.found.as_ref()?.digest.as_ref());
+        format!("{:.16x}", Sha256::digest(self.behaviour(Entries::default().maybe("code digest", of_code))))
     }
 
     fn behaviour(&self, head: Entries) -> String {
-        let ends =
-            |ends: &Ends| Entries::default().unless("steady", ends.steady, false).expectation(&ends.expect).flow();
+        let ends = |ends: &Ends| match ends.no_growth {
+            true => "no-growth".into(),
+            false => Entries::default().unless("steady", ends.steady, false).expectation(&ends.expect).flow(),
+        };
         let ends = match &self.ends[..] {
             [only] => Some(ends(only).replace("{steady: true}", "steady")),
             all => list(all.iter().map(ends)),
         };
         let env = self.env.iter().fold(Entries::default(), |entries, (name, value)| entries.put(name, scalar(value)));
         let head = head
+            .maybe("code", self.code.as_ref().map(|code| &code.name))
             .maybe("env", (!env.0.is_empty()).then(|| env.flow()))
             .maybe("rounds", self.rounds)
             .maybe("ends", ends)

@@ -46,6 +46,7 @@ fn of(kind: Type) -> Value {
         Type::Either(first, second) => json!({"anyOf": [of(*first), of(*second)]}),
         Type::Step => json!({"$ref": "#/definitions/step"}),
         Type::Steps => json!({"type": "array", "items": of(Type::Step), "minItems": 1}),
+        Type::Anything => json!({}),
         Type::Env => json!({"type": "object", "propertyNames": {"enum": ENV_NAMES}}),
     }
 }

@@ -1,5 +1,6 @@
 //! The steps of a case.
 
+use super::Call;
 use crate::model::{
     Advice, Attachment, Cache, ErrorName, Flag, Kernel, Kind, Meter, Object, Pos, Setting, Side, words,
 };
@@ -62,6 +63,7 @@ pub enum Action {
     Record { event: Name, stream: Option<Name> },
     Wait { event: Name, stream: Option<Name> },
     Launch(Box<Launch>),
+    Call(Box<Call>),
     Mark(Name),
     Expect(Box<Expect>),
     Fails { step: Box<Step>, with: Option<ErrorName> },
@@ -90,7 +92,8 @@ impl Action {
             | Action::Set { .. }
             | Action::Record { .. }
             | Action::Wait { .. }
-            | Action::Launch(_) => true,
+            | Action::Launch(_)
+            | Action::Call(_) => true,
         }
     }
 }
@@ -209,6 +212,7 @@ impl Step {
             | Action::Record { .. }
             | Action::Wait { .. }
             | Action::Launch(_)
+            | Action::Call(_)
             | Action::Mark(_)
             | Action::Expect(_) => &[],
         }

@@ -46,6 +46,10 @@ enum Command {
     Shrink(shrink::Args),
     Watch(watch::Args),
     Explain(explain::Args),
+    Call(call::Args),
+    /// Judge functions for the Python package, which starts this
+    #[command(hide = true)]
+    JudgeForPython,
     /// Print the JSON Schema of a case
     #[command(after_help = "Example:\n  memback schema > memback.schema.json")]
     Schema,
@@ -93,6 +97,8 @@ fn dispatch(cli: Cli) -> Done {
         Command::Shrink(args) => args.run(skip),
         Command::Watch(args) => args.run(),
         Command::Explain(args) => args.run(),
+        Command::Call(args) => args.run(skip),
+        Command::JudgeForPython => crate::assertion::judge_for_python(),
         Command::Schema => {
             say(&crate::case::schema::schema());
             Ok(Exit::Fine)

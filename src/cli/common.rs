@@ -131,7 +131,8 @@ pub struct Workers {
 
 impl Workers {
     pub fn settings(self, skip: Vec<String>) -> Result<Settings, Error> {
-        Settings::new(SettingsArgs { workers: self.workers, ..SettingsArgs::default() }, skip)
+        // Code is only read as data, so it needs no permission.
+        Settings::new(SettingsArgs { workers: self.workers, allow_code: true, ..SettingsArgs::default() }, skip)
     }
 }
 

@@ -1,7 +1,7 @@
 //! `memback explain`.
 
 use super::common::{Done, progress};
-use super::findings::{ReportArgs, spare};
+use super::findings::{ProgramArgs, ReportArgs, spare};
 use crate::record::Ledger;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -17,6 +17,8 @@ pub struct Args {
     gpu: Option<usize>,
     #[command(flatten)]
     report: ReportArgs,
+    #[command(flatten)]
+    program: ProgramArgs,
 }
 
 impl Args {
@@ -27,6 +29,6 @@ impl Args {
         let mut ledger = Ledger::default();
         let heading = crate::tools::import::entries(&self.file, self.gpu, &mut |entry| ledger.take(entry))?;
         drop(bar);
-        self.report.deliver(&ledger, &heading)
+        self.report.deliver(&self.program.findings(&ledger, &heading))
     }
 }

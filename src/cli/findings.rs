@@ -1,8 +1,8 @@
-//! What `watch` and `explain` share: how their findings are judged and printed.
+//! What `watch`, `explain` and `call` share: how their findings are printed.
 
 use super::common::{Done, Format, is_same_file, say};
 use crate::model::{Error, Exit, Verdict};
-use crate::record::{Heading, Ledger, Options};
+use crate::record::{Findings, Heading, Ledger, Options};
 use crate::report;
 use std::path::{Path, PathBuf};
 
@@ -14,26 +14,36 @@ pub struct ReportArgs {
     /// Also write the results as one web page
     #[arg(long, value_name = "FILE", value_parser = super::common::page)]
     pub html: Option<PathBuf>,
+}
+
+impl ReportArgs {
+    pub fn deliver(&self, findings: &Findings) -> Done {
+        say(&match self.format {
+            Format::Text => report::findings::text(findings),
+            Format::Json => report::json::printed(&report::findings::json(findings)),
+        });
+        if let Some(path) = &self.html {
+            crate::files::replace(path, &report::findings_page::html(findings))?;
+        }
+        Ok(match findings.verdict {
+            Verdict::Pass => Exit::Fine,
+            Verdict::Leak | Verdict::Fail => Exit::Wrong,
+            _ => Exit::NoAnswer,
+        })
+    }
+}
+
+/// For a whole program, which has an end.
+#[derive(clap::Args)]
+pub struct ProgramArgs {
     /// Also call it a leak if memory was never freed, though it did not grow
     #[arg(long)]
     fail_on_never_freed: bool,
 }
 
-impl ReportArgs {
-    pub fn deliver(&self, ledger: &Ledger, heading: &Heading) -> Done {
-        let findings = ledger.findings(heading, Options { fail_on_never_freed: self.fail_on_never_freed });
-        say(&match self.format {
-            Format::Text => report::findings::text(&findings),
-            Format::Json => report::findings::json(&findings),
-        });
-        if let Some(path) = &self.html {
-            crate::files::replace(path, &report::findings_page::html(&findings))?;
-        }
-        Ok(match findings.verdict {
-            Verdict::Pass => Exit::Fine,
-            Verdict::Leak => Exit::Wrong,
-            _ => Exit::NoAnswer,
-        })
+impl ProgramArgs {
+    pub fn findings(&self, ledger: &Ledger, heading: &Heading) -> Findings {
+        ledger.findings(heading, Options { fail_on_never_freed: self.fail_on_never_freed })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The command line, with one file for each command.
 
 mod accept;
+mod call;
 mod check;
 mod commands;
 mod common;

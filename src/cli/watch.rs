@@ -1,7 +1,7 @@
 //! `memback watch`.
 
 use super::common::{Done, Format, tell};
-use super::findings::{ReportArgs, spare};
+use super::findings::{ProgramArgs, ReportArgs, spare};
 use crate::model::Error;
 use crate::platform::Device;
 use crate::record::{Entry, Heading, Ledger, Options, Recording, Target, Watch};
@@ -49,6 +49,8 @@ pub struct Args {
     progress: Duration,
     #[command(flatten)]
     report: ReportArgs,
+    #[command(flatten)]
+    program: ProgramArgs,
 }
 
 impl Args {
@@ -89,7 +91,7 @@ impl Args {
         watch.run(self.target()).map_err(|error| Error::io(verb, heading.subject.as_ref(), error))?;
 
         let saved = recording.map(Recording::finish).transpose();
-        let exit = self.report.deliver(&ledger, &heading)?;
+        let exit = self.report.deliver(&self.program.findings(&ledger, &heading))?;
         saved.map(|_| exit)
     }
 

@@ -24,9 +24,13 @@ pub fn leak(trace: &Trace) -> Option<(Leak, Problem)> {
     );
     let details: Vec<String> =
         culprit.iter().map(|culprit| blame(cause, culprit)).chain(evidence.excess.clone()).collect();
-    let problem = Problem::new(culprit.map(|culprit| culprit.at).unwrap_or_default(), message)
-        .detail(details.join("; "))
-        .help(next_step(cause, culprit, further));
+    let help = match evidence.recorded {
+        Some(Cause::NeverFreed) => "the code keeps what is named below; if that is a one-time cost, pay it in `setup`",
+        Some(_) => "the case's code has it, as is shown below",
+        None => next_step(cause, culprit, further),
+    };
+    let at = culprit.map(|culprit| culprit.at).unwrap_or_default();
+    let problem = Problem::new(at, message).detail(details.join("; ")).help(help);
     let ruled_out = further.filter(|_| cause == Cause::OneTime).map(|further| further.ruled_out);
     let growth = further.map(|further| further.per_round);
     Some((Leak { cause, bytes: held, culprit: culprit.cloned(), growth, ruled_out }, problem))
@@ -54,6 +58,7 @@ fn cause(evidence: &Evidence) -> (Cause, Option<&Culprit>) {
     let has_stopped = evidence.further.is_some_and(|further| further.growth <= Growth::Levelled);
     match evidence {
         Evidence { never_freed: Some(culprit), .. } => (Cause::NeverFreed, Some(culprit)),
+        Evidence { recorded: Some(cause), .. } => (*cause, None),
         Evidence { back_after_trim: true, lingering, .. } => (Cause::Cached, lingering.as_ref()),
         Evidence { pinning: Some(culprit), .. } => (Cause::Fragmented, Some(culprit)),
         Evidence { not_released: Some(culprit), .. } => (Cause::NotReleased, Some(culprit)),

@@ -77,6 +77,12 @@ impl Limits {
         Limits { amounts, steady, open: if steady { unstated } else { Vec::new() }, total }
     }
 
+    /// Limits that allow any amount, so that only growth is a leak.
+    pub fn of_growth_alone(total: i64) -> Limits {
+        let anything: Vec<_> = Meter::asserted().map(|meter| (meter, Amount { low: None, high: None })).collect();
+        Limits::new(&anything, true, total)
+    }
+
     /// Limits that allow what is held now, and no more.
     pub fn no_more_than(&self, now: &Reading) -> Limits {
         let mut limits = Limits::new(&[], true, self.total);
@@ -108,9 +114,14 @@ impl Limits {
         self.amounts.iter().find(|(named, _)| *named == meter).map_or(0, |(_, amount)| amount.on(self.total).1)
     }
 
+    /// The most device and host memory that may stay held together.
+    pub fn most_in_all(&self) -> i64 {
+        Meter::asserted().map(|meter| self.most(meter).max(0)).fold(0, i64::saturating_add)
+    }
+
     /// Whether any memory may stay held.
     pub fn allows_any(&self) -> bool {
-        Meter::asserted().any(|meter| self.most(meter) > 0)
+        self.most_in_all() > 0
     }
 
     pub fn compare(&self, now: &Reading) -> impl Iterator<Item = (Meter, Amount, Comparison)> {

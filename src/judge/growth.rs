@@ -65,6 +65,24 @@ impl Series {
         }
     }
 
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    /// By how much its last value is above its first.
+    pub fn gain(&self) -> i64 {
+        self.points.last().zip(self.points.first()).map_or(0, |(last, first)| last.value - first.value)
+    }
+
+    pub fn has_fallen(&self) -> bool {
+        self.points.windows(2).any(|pair| pair[1].value < pair[0].value)
+    }
+
+    /// The last position at which more was held than just before.
+    pub fn last_increase(&self) -> u64 {
+        self.points.windows(2).rfind(|pair| pair[1].value > pair[0].value).map_or(0, |pair| pair[1].at)
+    }
+
     pub fn trend(&self) -> Trend {
         let Floor { start, mut rises, wave } = self.floor();
         // What has risen within the last wave's length may be one more wave.

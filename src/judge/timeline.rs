@@ -5,6 +5,7 @@
 //! nothing but allocate.
 
 use super::{Growth, Series, Trend};
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// With more stretches than this, neighbours are merged.
@@ -20,7 +21,7 @@ const MANY_BUFFERS: i64 = 200;
 const LONG_WAIT: Duration = Duration::from_millis(500);
 
 /// A point in a program's run, by both clocks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Moment {
     pub work: u64,
     /// In nanoseconds.
@@ -34,7 +35,7 @@ impl Moment {
 }
 
 /// How much is held.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Level {
     pub count: i64,
     pub bytes: i64,
@@ -45,13 +46,17 @@ impl Level {
         self.combine(change, i64::saturating_add)
     }
 
+    pub fn minus(self, other: Level) -> Level {
+        self.combine(other, i64::saturating_sub)
+    }
+
     fn combine(self, other: Level, with: fn(i64, i64) -> i64) -> Level {
         Level { count: with(self.count, other.count), bytes: with(self.bytes, other.bytes) }
     }
 }
 
 /// What a timeline shows.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Course {
     pub growth: Growth,
     /// How often the floor rose once the first quarter was over.
@@ -62,11 +67,20 @@ pub struct Course {
     pub comes_in_waves: bool,
     /// Whether the count has gained no more than it has been seen to fall.
     pub is_within_its_swings: bool,
-    pub bytes_per_second: f64,
-    pub count_per_second: f64,
+    /// What the floor gains in a second, or in a round where there are rounds.
+    pub byte_rate: f64,
+    pub count_rate: f64,
 }
 
-#[derive(Clone, Default)]
+impl Course {
+    /// A course of which no more is known than this.
+    pub fn of(growth: Growth, held: Level) -> Course {
+        let (comes_in_waves, is_within_its_swings) = (false, false);
+        Course { growth, held, late_rises: 0, comes_in_waves, is_within_its_swings, byte_rate: 0.0, count_rate: 0.0 }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Timeline {
     by_work: Stretches,
     by_time: Stretches,
@@ -78,7 +92,7 @@ pub struct Timeline {
     last_change: Moment,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Rise {
     at: Moment,
     from: Level,
@@ -157,8 +171,8 @@ impl Timeline {
             is_within_its_swings: by_work.count.growth >= growth
                 && by_work.count.gained <= self.deepest_fall
                 && !is_no_wave,
-            bytes_per_second: by_time.bytes.rate * 1e9,
-            count_per_second: by_time.count.rate * 1e9,
+            byte_rate: by_time.bytes.rate * 1e9,
+            count_rate: by_time.count.rate * 1e9,
         }
     }
 }
@@ -201,14 +215,14 @@ impl Trends {
 }
 
 /// Equal stretches of one clock. Those in which nothing changed are left out.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Stretches {
     all: Vec<Stretch>,
     /// A stretch is two to this power long.
     doublings: u32,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Stretch {
     index: u64,
     least: Level,
@@ -296,7 +310,7 @@ mod tests {
     fn a_leak_is_seen_whatever_follows_it() {
         let mut run = Run::default();
         let found = run.rounds(40, |run| run.change(1, 1000).pass(3, 20)).judge();
-        assert_eq!((found.growth, found.held.count, found.bytes_per_second.round()), (Growth::Grows, 40, 49998.0));
+        assert_eq!((found.growth, found.held.count, found.byte_rate.round()), (Growth::Grows, 40, 49998.0));
         assert_eq!(run.pass(0, 60_000).judge().growth, Growth::Grows, "an idle minute");
         assert_eq!(run.change(-40, -40_000).judge().growth, Growth::Grows, "freeing it all");
     }

@@ -1,7 +1,7 @@
 //! Everything that one attempt at a case observed.
 
 use super::{Further, Noise, RuledOut};
-use crate::model::{Class, Meter, Mistake, Pos, Reading, Row};
+use crate::model::{Cause, Class, Meter, Mistake, Pos, Reading, Row};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -80,6 +80,8 @@ pub struct Evidence {
     pub strays: Option<Culprit>,
     /// What further rounds showed, if any could run.
     pub further: Option<Further>,
+    /// The cause that a recorder found in the case's code.
+    pub recorded: Option<Cause>,
     /// What is held now, where the end of the round did not show it.
     pub held: Option<i64>,
 }

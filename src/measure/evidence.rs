@@ -34,7 +34,7 @@ pub(super) fn is_out(workload: &mut dyn Workload, meters: &mut Meters, limits: &
 
 impl Measurement<'_> {
     pub(super) fn is_out(&mut self) -> OpResult<bool> {
-        is_out(self.workload, &mut self.instruments.meters, &self.plan.limits)
+        Ok(self.code_keeps_too_much() || is_out(self.workload, &mut self.instruments.meters, &self.plan.limits)?)
     }
 
     pub(super) fn lingering(&mut self) -> OpResult<Option<Culprit>> {

@@ -62,7 +62,7 @@ impl<'a> Measurement<'a> {
     }
 
     fn finish(self, ran: Flow) -> Trace {
-        let Instruments { meters, journal } = self.instruments;
+        let Instruments { meters, journal, .. } = self.instruments;
         journal.trace.stop = ran.err().map(Stop::from);
         journal.trace.noise.diverged |= meters.diverged;
         journal.trace.faults_fired.extend(meters.session.backend.faults_fired());
@@ -74,13 +74,14 @@ impl<'a> Measurement<'a> {
         self.instruments.meters.begin(self.plan.view)?;
         self.workload.prepare(self.instruments)?;
 
-        let Instruments { meters, journal } = &mut *self.instruments;
+        let Instruments { meters, journal, recorder } = &mut *self.instruments;
         let sees_pinned = self.plan.pins_memory && meters.abilities.host;
         // `steady` is for what the driver keeps in blocks of its own, whose room no allocation can find.
         self.baseline_has_room = self.plan.limits.is_steady()
             || !meters.shows_the_smallest_loss(Kind::Device)?
             || (sees_pinned && !meters.shows_the_smallest_loss(Kind::Pinned)?);
         meters.rebase()?;
+        recorder.iter().for_each(|recorder| recorder.begin());
         let coverage = if meters.abilities.per_process { self.workload.coverage() } else { Coverage::None };
         journal.trace.noise = Noise { coverage, others: meters.has_neighbour(self.plan.processes), ..Noise::default() };
         meters.session.backend.arm(true);
@@ -99,13 +100,18 @@ impl<'a> Measurement<'a> {
             let end = self.wait_until_back(within)?;
             self.plan.limits.fix(&end);
             self.record_end();
+            self.instruments.recorder.iter().for_each(|recorder| recorder.end_round(end.per_process));
             is_back = !self.is_out()?;
         }
         // Further rounds wait for no expectation.
         self.pace = start.elapsed().saturating_sub(self.instruments.meters.waited).div_f64(self.rounds as f64);
         rounds_over();
         self.instruments.journal.begin_evidence();
-        if is_back { self.rule_out_a_small_leak() } else { self.explain_leak() }
+        match self.instruments.recorder.clone() {
+            Some(recorder) => self.follow_the_code(&*recorder, is_back),
+            None if is_back => self.rule_out_a_small_leak(),
+            None => self.explain_leak(),
+        }
     }
 
     pub(super) fn read(&mut self, effort: Effort) -> OpResult<Reading> {
@@ -192,7 +198,7 @@ mod tests {
         let mut session = Session::new(host.driver(false), Description::default());
         session.gpus = host.gpus[..1].into();
         let mut instruments =
-            Instruments { meters: Meters::new(session, host.observer(0)), journal: Journal::default() };
+            Instruments { meters: Meters::new(session, host.observer(0)), journal: Journal::default(), recorder: None };
         instruments.meters.calibrate(true).unwrap();
         let plan = Plan {
             rounds: 1,

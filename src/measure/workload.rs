@@ -1,14 +1,17 @@
 //! What can be measured: anything that can prepare, do a round and trim.
 
-use super::{BlindSpots, Flow, Journal, Meters};
+use super::{BlindSpots, Flow, Journal, Meters, Recorder};
 use crate::allocator::Session;
 use crate::judge::{Coverage, Culprit};
 use crate::model::{Class, OpResult};
+use std::sync::Arc;
 
 /// What a workload is given to work with. It may take readings of its own during a round.
 pub struct Instruments {
     pub meters: Meters,
     pub journal: Journal,
+    /// For a workload that runs a user's code.
+    pub recorder: Option<Arc<dyn Recorder>>,
 }
 
 pub trait Workload: Ledger {

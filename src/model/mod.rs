@@ -1,5 +1,6 @@
 //! The words and plain data that every layer shares. Nothing here does any work.
 
+mod code;
 mod error;
 mod machine;
 mod meter;
@@ -9,6 +10,7 @@ mod pattern;
 mod reading;
 mod words;
 
+pub use code::{CodeFile, CodeOp, Kept, Language, Passed};
 pub use error::{Error, Exit};
 pub use machine::Machine;
 pub use meter::{ByMeter, Meter, ReadFrom, Resolution};

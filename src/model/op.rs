@@ -1,6 +1,6 @@
 //! The operations that every allocator takes. In JSON they are the worker protocol.
 
-use super::{Advice, Attachment, Cache, ErrorName, Flag, Kernel, Kind, Object, Setting, Side};
+use super::{Advice, Attachment, Cache, CodeOp, ErrorName, Flag, Kernel, Kind, Object, Setting, Side};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -99,6 +99,8 @@ pub enum Op {
         buffer: Buffer,
     },
     Read,
+    /// Only memback's own allocators get this, so it is no part of the protocol.
+    Code(CodeOp),
 }
 
 impl Op {
@@ -205,6 +207,9 @@ pub struct Reply {
     pub own: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<i64>,
+    /// For each site that was asked about, what holds its buffers.
+    #[serde(skip_serializing)]
+    pub holders: Vec<Option<String>>,
     #[serde(skip)]
     pub shared: Vec<u8>,
 }

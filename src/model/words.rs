@@ -102,11 +102,13 @@ impl ErrorName {
     }
 }
 
-/// A buffer of some kind, or an object of the driver.
+/// What a name in a case stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Class {
     Buffer(Kind),
     Object(Object),
+    /// What a function of the case's code returned.
+    Result,
 }
 
 impl Class {
@@ -114,6 +116,7 @@ impl Class {
         match self {
             Class::Buffer(kind) => kind.survives_reset(),
             Class::Object(object) => object.survives_reset(),
+            Class::Result => true,
         }
     }
 
@@ -122,6 +125,7 @@ impl Class {
         match self {
             Class::Buffer(kind) if kind.on_host() => Some(Meter::Host),
             Class::Buffer(_) | Class::Object(Object::Context | Object::Handle | Object::Mapping) => Some(Meter::Device),
+            Class::Result => Some(Meter::Device),
             Class::Object(_) => None,
         }
     }
@@ -141,7 +145,7 @@ impl Class {
             Class::Buffer(kind) => Some(kind),
             Class::Object(Object::Mapping) => Some(Kind::Vmm),
             Class::Object(Object::View) => Some(Kind::Device),
-            Class::Object(_) => None,
+            Class::Object(_) | Class::Result => None,
         }
     }
 }
@@ -151,6 +155,7 @@ impl std::fmt::Display for Class {
         match self {
             Class::Buffer(kind) => write!(f, "{kind} buffer"),
             Class::Object(object) => write!(f, "{object}"),
+            Class::Result => f.write_str("result"),
         }
     }
 }

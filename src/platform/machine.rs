@@ -171,6 +171,9 @@ impl Host {
         if let Some(reason) = kinds.find_map(|kind| self.lacks_kind(gpu, kind)) {
             return Some(reason);
         }
+        if self.simulated && needs.runs_code() {
+            return Some("code needs a real GPU".into());
+        }
         if self.simulated && needs.has(Feature::Hardware) {
             return Some("the simulated GPU does not model graphs, limits or kernels other than `touch`".into());
         }

@@ -215,6 +215,10 @@ impl Resource {
 }
 
 impl Layer {
+    pub(super) fn could_not_be_followed(self) -> String {
+        format!("the buffers of {} could not be followed, and a leak can hide in its cache", self.name())
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Layer::Driver => "the driver",

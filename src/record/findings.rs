@@ -8,7 +8,9 @@ use super::{Ending, Heading, Layer, Ledger, Resource, Sample};
 use crate::figures::{how_many, rounded_bytes, three_digits};
 use crate::judge::{Growth, MANY_RISES};
 use crate::model::{Cause, Verdict};
+use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
+use std::time::Duration;
 
 /// A run shows something once a stack has allocated again this often, after freeing;
 const REPEATS: u64 = 8;
@@ -24,6 +26,7 @@ pub struct Options {
     pub fail_on_never_freed: bool,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Findings {
     pub heading: Heading,
     pub verdict: Verdict,
@@ -40,9 +43,38 @@ pub struct Findings {
     pub ending: Option<Ending>,
     /// The length of the run, in nanoseconds.
     pub time: u64,
+    /// For code that was called round after round. Rates are then for a round, and not for a second.
+    pub repeated: Option<Repeated>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Repeated {
+    pub rounds: u64,
+    pub time: Duration,
+    /// The most bytes of device buffers that a round but the first has added at once, where that can be seen.
+    pub peak: Option<i64>,
 }
 
 impl Findings {
+    pub fn without_sites(verdict: Verdict, reason: &str, heading: Heading) -> Findings {
+        let (sites, notes, processes, samples) = Default::default();
+        let reason = reason.into();
+        Findings {
+            heading,
+            verdict,
+            cause: None,
+            reason,
+            sites,
+            blamed: 0,
+            notes,
+            processes,
+            samples,
+            ending: None,
+            time: 0,
+            repeated: None,
+        }
+    }
+
     /// What to plot of a sample: the program's own device memory, or the card's if that was never known.
     pub fn device_figure(&self) -> fn(&Sample) -> Option<i64> {
         let knows_its_own = self.samples.iter().any(|sample| sample.own > Some(0));
@@ -103,6 +135,7 @@ impl Ledger {
             samples: self.witness.samples.clone(),
             ending: self.ending.clone(),
             time: self.latest,
+            repeated: None,
         }
     }
 
@@ -177,7 +210,7 @@ impl Ledger {
             let rate = |timeline: &crate::judge::Timeline| {
                 let course = run.judge(timeline);
                 let grows = course.growth == Growth::Grows && course.late_rises >= MANY_RISES;
-                grows.then(|| rounded_bytes(course.bytes_per_second as i64))
+                grows.then(|| rounded_bytes(course.byte_rate as i64))
             };
             let largest = |is_segment: bool| {
                 let mut found = positions(sites, |site| site.pid == process.pid && site.sort.is_segment == is_segment);
@@ -211,11 +244,8 @@ impl Ledger {
         if self.processes.values().all(|process| process.allocations == 0) {
             return inconclusive("no GPU memory was seen to be allocated".into());
         }
-        if let Some(layer) = self.processes.values().find_map(|process| self.unseen_cache(process)) {
-            return inconclusive(format!(
-                "the buffers of {} could not be followed, and a leak can hide in its cache",
-                layer.name()
-            ));
+        if let Some(layer) = self.processes.values().find_map(|process| self.unseen_caches(process).next()) {
+            return inconclusive(layer.could_not_be_followed());
         }
         let unsure = positions(sites, |site| !site.sort.is_segment && site.course.growth == Growth::CannotTell);
         if let Some(first) = unsure.first() {
@@ -248,12 +278,12 @@ impl Ledger {
         process.allocations > 0 && (end.work >= peak.work + QUIET_WORK || waited)
     }
 
-    /// A framework that took memory from the driver and kept it, and told of no buffer in it.
-    fn unseen_cache(&self, process: &Process) -> Option<Layer> {
+    /// The frameworks that took memory from the driver and kept it, and told of no buffer in it.
+    pub(super) fn unseen_caches<'a>(&'a self, process: &'a Process) -> impl Iterator<Item = Layer> + 'a {
         let on_device = |index: &usize| matches!(process.sites.sort_of(*index).kind, Resource::Device | Resource::Vmm);
         let paths = (0..process.sites.paths.len()).filter(on_device).map(|index| &process.sites.paths[index]);
-        let mut caches = paths.filter(|path| !path.has_freed).filter_map(|path| self.stacks.get(&path.stack)?.cache);
-        caches.find(|layer| !process.frameworks.contains(layer))
+        let caches = paths.filter(|path| !path.has_freed).filter_map(|path| self.stacks.get(&path.stack)?.cache);
+        caches.filter(|layer| !process.frameworks.contains(layer))
     }
 
     fn out_of_memory_note(&self) -> Option<String> {
@@ -295,7 +325,7 @@ impl Ledger {
 }
 
 fn growth_with_no_site(rising: &Rising, remark: &str) -> Option<Conclusion> {
-    let rate = rounded_bytes(rising.course.bytes_per_second as i64);
+    let rate = rounded_bytes(rising.course.byte_rate as i64);
     let reason = format!("{} memory grows by {rate} a second, with no known site; {remark}", rising.meter);
     (rising.course.growth == Growth::Grows).then(|| leak(Cause::Growing, reason, Vec::new()))
 }

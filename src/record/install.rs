@@ -8,10 +8,15 @@ use std::process::Command;
 use tempfile::TempDir;
 
 const HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
-const FILES: [(&str, &[u8]); 3] = [
+const FILES: [(&str, &[u8]); 8] = [
     ("hook.so", HOOK),
     ("sitecustomize.py", include_bytes!("agent/sitecustomize.py")),
     ("memback_agent.py", include_bytes!("agent/memback_agent.py")),
+    ("memback_attached.py", include_bytes!("agent/memback_attached.py")),
+    ("memback_code.py", include_bytes!("agent/memback_code.py")),
+    ("memback_holders.py", include_bytes!("agent/memback_holders.py")),
+    ("memback_addresses.py", include_bytes!("agent/memback_addresses.py")),
+    ("memback_chains.py", include_bytes!("agent/memback_chains.py")),
 ];
 /// The start of the folder's name, by which the agent's frames are told from the program's.
 pub const FOLDER_PREFIX: &str = "memback-hook-";
@@ -43,6 +48,10 @@ impl Installed {
         }
         std::fs::create_dir(installed.rings())?;
         Ok(installed)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.0.path()
     }
 
     /// Where the program's processes make their rings.

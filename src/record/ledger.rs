@@ -71,6 +71,12 @@ impl Ledger {
         }
     }
 
+    /// Starts again for the same processes, whose stacks and gaps still hold.
+    pub(super) fn forget_what_is_live(&mut self) {
+        self.processes.values_mut().for_each(|process| *process = process.afresh());
+        self.notes.clear();
+    }
+
     /// The layer and the address of each buffer that a process's latest entry ended. A release of VMM memory
     /// may end none, and the end of a context many.
     pub fn just_ended(&self, process: u32) -> &[(Layer, u64)] {

@@ -56,6 +56,10 @@ pub struct Process {
     pub segments: Timeline,
     /// The device memory that it has from the driver, segments included.
     pub on_device: i64,
+    /// The device memory in its buffers, which is that and what is cut from segments, without the segments.
+    pub in_buffers: i64,
+    /// How many buffers it has freed that are from before the recording.
+    pub unknown_frees: i64,
     pub allocations: u64,
     pub last_peak: Moment,
     /// The frameworks that have told of a buffer.
@@ -68,6 +72,8 @@ pub struct Process {
     unclaimed: BTreeMap<u64, (u64, Key)>,
     /// By their first address, the handles that are mapped.
     mappings: BTreeMap<u64, Key>,
+    /// The most that `in_buffers` has been just before a free.
+    peak: i64,
     now: Moment,
     first_allocation: Option<u64>,
     last_allocation: Moment,
@@ -165,6 +171,9 @@ impl Process {
             let total = if sort.is_segment { &mut self.segments } else { &mut self.in_a_log };
             total.set(self.now, total.level().plus(change));
         }
+        if !sort.is_segment && !sort.kind.is_on_host() {
+            self.in_buffers = self.in_buffers.saturating_add(change.bytes);
+        }
         if (sort.is_segment || sort.layer == Layer::Driver) && !sort.kind.is_on_host() {
             self.on_device = self.on_device.saturating_add(change.bytes);
         }
@@ -172,6 +181,7 @@ impl Process {
 
     /// Drops a reference to what had a key at the time `as_of`.
     pub fn free(&mut self, key: Key, as_of: u64) {
+        self.unknown_frees += i64::from(key.kind.is_memory() && !self.live.contains_key(&key));
         let Some(live) = self.live.get_mut(&key).filter(|live| live.born <= as_of) else { return };
         live.references -= 1;
         if live.references == 0 {
@@ -181,6 +191,8 @@ impl Process {
 
     fn end(&mut self, key: Key) {
         let Some(Live { path, size, .. }) = self.live.remove(&key) else { return };
+        // A new segment counts as a buffer until the first is cut from it, so a peak is not taken as it is reached.
+        self.peak = self.peak.max(self.in_buffers);
         if key.layer == Layer::Driver && key.kind == Resource::Device {
             self.unclaimed.remove(&key.address);
         }
@@ -190,6 +202,24 @@ impl Process {
         self.sites.paths[path].has_freed = true;
         self.has_just_freed = true;
         self.count(path, -1, size);
+    }
+
+    /// The most that `in_buffers` has been since this was last asked.
+    pub fn take_peak(&mut self) -> i64 {
+        std::mem::take(&mut self.peak).max(self.in_buffers)
+    }
+
+    /// The address and the size of all that is live at a site.
+    pub fn live_at(&self, site: usize) -> Vec<(u64, i64)> {
+        // A JAX array goes by its id, which is the address of no memory of its size.
+        let size = |key: &Key, live: &Live| if key.layer == Layer::Jax { 0 } else { live.size };
+        let here = self.live.iter().filter(|(_, live)| self.sites.paths[live.path].site == site);
+        here.map(|(key, live)| (key.address, size(key, live))).collect()
+    }
+
+    /// The same process, as if the recording began now.
+    pub fn afresh(&self) -> Process {
+        Process { pid: self.pid, frameworks: self.frameworks.clone(), ..Process::default() }
     }
 
     pub fn retain(&mut self, key: Key) {

@@ -79,6 +79,14 @@ impl Rings {
         self.open.iter().map(|ring| ring.header().work.load(Relaxed)).fold(self.finished_work, u64::saturating_add)
     }
 
+    pub fn set_paused(&self, is_paused: bool) {
+        self.open.iter().for_each(|ring| ring.header().paused.store(is_paused.into(), Relaxed));
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        self.open.iter().any(|ring| ring.header().gave_up.load(Relaxed) != 0)
+    }
+
     /// Reads all that has been written, and says how many slots that was.
     pub fn read(&mut self, take: &mut dyn FnMut(Entry)) -> u64 {
         self.open_new_rings(take);
@@ -153,6 +161,7 @@ impl Rings {
             What::ContextEnded => Entry::ContextEnded { when, context: address },
             What::Exiting => Entry::Exit { when },
             What::Note => Entry::Note(ring.text(record.size, written)),
+            What::Gap => Entry::Gap(ring.text(record.size, written)),
             What::Stack => {
                 let frames = self.symbols.frames(&ring.text(record.size, written));
                 self.stacks += 1;

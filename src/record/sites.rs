@@ -4,6 +4,7 @@ use super::frames::{blamed, is_in_a_pinned_cache};
 use super::path::{Path, Run};
 use super::{Frame, Layer, Resource};
 use crate::judge::{Course, Growth, Level, MANY_RISES, Moment, Timeline};
+use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use std::sync::Arc;
 const SEVERAL_RISES: usize = 5;
 
 /// What is got at a site.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Sort {
     pub layer: Layer,
     pub kind: Resource,
@@ -37,7 +38,7 @@ pub struct Sites {
 }
 
 /// What was found at a site.
-#[derive(Clone)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub pid: u32,
     pub sort: Sort,
@@ -48,6 +49,8 @@ pub struct Finding {
     /// The numbers of the stacks that the course is about.
     pub stacks: Vec<u32>,
     pub timeline: Timeline,
+    /// What holds its buffers, where Python has been asked and knows.
+    pub holder: Option<String>,
 }
 
 impl Sites {
@@ -87,6 +90,36 @@ impl Sites {
         is_peak && site.sort.layer != Layer::Jax
     }
 
+    fn paths_to(&self, site: usize) -> impl Iterator<Item = &Path> {
+        self.paths.iter().filter(move |path| path.site == site)
+    }
+
+    /// The way to a site by which most of what is live there came.
+    pub fn fullest_path(&self, site: usize) -> Option<&Path> {
+        self.paths_to(site).max_by_key(|path| path.level.count)
+    }
+
+    pub fn place_of(&self, site: usize) -> String {
+        place_in(self.fullest_path(site).map_or(&[], |path| &path.frames))
+    }
+
+    /// The finding for a site whose course has been judged by rounds.
+    pub fn finding_with(&self, index: usize, pid: u32, course: Course) -> Option<Finding> {
+        let Site { sort, timeline, .. } = &self.all[index];
+        let frames = self.fullest_path(index)?.frames.clone();
+        let stacks = self.paths_to(index).map(|path| path.stack).collect();
+        Some(Finding {
+            pid,
+            sort: *sort,
+            course,
+            left: timeline.level(),
+            frames,
+            stacks,
+            timeline: timeline.clone(),
+            holder: None,
+        })
+    }
+
     pub fn findings(&self, pid: u32, run: Run) -> Vec<Finding> {
         let mut paths = vec![Vec::new(); self.all.len()];
         self.paths.iter().for_each(|path| paths[path.site].push(path));
@@ -114,7 +147,7 @@ impl Site {
             }
         }
         let (left, frames, timeline) = (self.timeline.level(), lead.frames.clone(), self.timeline.clone());
-        Some(Finding { pid, sort: self.sort, course, left, frames, stacks, timeline })
+        Some(Finding { pid, sort: self.sort, course, left, frames, stacks, timeline, holder: None })
     }
 }
 
@@ -137,7 +170,7 @@ fn growth(course: Course, sort: Sort, lead: &Path, run: Run) -> Growth {
         Grows if rose_again_lately && lead.rises > 2 => Grows,
         _ if lead.keeps_getting_larger(run) => CannotTell,
         Grows | CannotTell => {
-            let is_counted = course.count_per_second > 0.0;
+            let is_counted = course.count_rate > 0.0;
             unsure_if(rose_again_lately || (is_counted && course.late_rises >= SEVERAL_RISES))
         }
         // Two rises are all that a leak shows in a run of two rounds.
@@ -152,6 +185,10 @@ fn growth(course: Course, sort: Sort, lead: &Path, run: Run) -> Growth {
     }
 }
 
+fn place_in(frames: &[Frame]) -> String {
+    blamed(frames).map_or_else(|| "an unknown place".into(), |position| frames[position].place())
+}
+
 impl Finding {
     /// The frame to blame.
     pub fn frame(&self) -> Option<&Frame> {
@@ -159,7 +196,7 @@ impl Finding {
     }
 
     pub fn place(&self) -> String {
-        self.frame().map_or_else(|| "an unknown place".into(), Frame::place)
+        place_in(&self.frames)
     }
 
     /// The user's own frames that led to the one to blame, innermost first.

@@ -33,6 +33,8 @@ impl Symbols {
                 _ => {}
             }
         }
+        frames.truncate(frames.iter().position(is_where_memback_calls).unwrap_or(usize::MAX));
+        frames.retain(|frame| !frame.file.as_ref().is_some_and(|file| file.contains(FOLDER_PREFIX)));
         frames.iter_mut().for_each(|frame| self.sources.add_to(frame));
         frames
     }
@@ -74,9 +76,19 @@ fn symbol_at(loader: &Loader, offset: u64) -> Option<String> {
 fn python(text: &str) -> Option<Frame> {
     let (line, rest) = text.split_once('\t')?;
     let (function, file) = rest.split_once('\t')?;
-    let frame =
-        Frame { function: Some(function.into()), file: Some(file.into()), line: line.parse().ok(), ..Frame::default() };
-    (!file.contains(FOLDER_PREFIX)).then_some(frame)
+    Some(Frame {
+        function: Some(function.into()),
+        file: Some(file.into()),
+        line: line.parse().ok(),
+        ..Frame::default()
+    })
+}
+
+/// Whether this is memback calling a user's function. What led up to that says nothing of the function.
+fn is_where_memback_calls(frame: &Frame) -> bool {
+    let in_python = |file: &String| file.contains(FOLDER_PREFIX) && file.ends_with("memback_attached.py");
+    let in_rust = |function: &String| function.trim_start_matches('<').starts_with("memback::");
+    frame.file.as_ref().is_some_and(in_python) || frame.function.as_ref().is_some_and(in_rust)
 }
 
 /// The user's source files, each read once.

@@ -1,11 +1,11 @@
-//! What `watch` and `explain` found, for a terminal and as JSON.
+//! What a recorder found, for a terminal and as JSON.
 
 use super::json;
 use super::text::painted;
 use crate::figures::{how_many, rounded_bytes, three_digits};
 use crate::judge::Growth;
 use crate::model::{Cause, Verdict};
-use crate::record::{Finding, Findings, Holder, Layer, Sample};
+use crate::record::{Finding, Findings, Holder, Layer, Repeated, Sample};
 use crate::system::describe_exit;
 use crate::text::{clipped, inert};
 use crate::units::{MIB, bytes};
@@ -18,6 +18,20 @@ const MOST_SHOWN: usize = 3;
 const MOST_IN_JSON: usize = 200;
 
 pub fn text(findings: &Findings) -> String {
+    let mut out = diagnostics(findings);
+    let mut lines = plots(findings);
+    lines.extend(facts(findings));
+    lines.extend(notes(findings).iter().map(|note| format!("note: {note}")));
+    out.extend(lines.iter().map(|line| format!("{}\n", inert(line))));
+    out + &verdict_line(findings.verdict, &findings.reason)
+}
+
+pub fn verdict_line(verdict: Verdict, reason: &str) -> String {
+    format!("{}: {}\n", painted(verdict, &verdict.to_string()), inert(reason))
+}
+
+/// The worst of the sites that the verdict rests on, each with its line.
+pub fn diagnostics(findings: &Findings) -> String {
     let mut out = String::new();
     let mut places: Vec<Vec<&Finding>> = Vec::new();
     for site in &findings.sites[..findings.blamed] {
@@ -30,32 +44,34 @@ pub fn text(findings: &Findings) -> String {
     for sites in places.iter().take(MOST_SHOWN) {
         out += &(diagnostic(findings, sites[0], &sites[1..]) + "\n\n");
     }
-    let mut lines = plots(findings);
-    lines.extend(facts(findings));
     if places.len() > MOST_SHOWN {
         let more = how_many((places.len() - MOST_SHOWN) as u64, "more site");
-        lines.push(format!("note: `--html` and `--format json` show {more} like those above"));
+        out += &format!("note: the JSON has {more} like those above\n");
     }
-    lines.extend(notes(findings).iter().map(|note| format!("note: {note}")));
-    out.extend(lines.iter().map(|line| format!("{}\n", inert(line))));
-    out + &format!("{}: {}\n", painted(findings.verdict, &findings.verdict.to_string()), inert(&findings.reason))
+    out
+}
+
+/// What a rate is for.
+fn unit(findings: &Findings) -> &'static str {
+    if findings.repeated.is_some() { "round" } else { "second" }
 }
 
 /// One sentence on what happened at a site that the verdict rests on.
 pub fn headline(findings: &Findings, site: &Finding) -> String {
     let held = site.amount(site.course.held);
+    let unit = unit(findings);
     match findings.cause {
         Some(Cause::NeverFreed) => format!("memory is not back (never-freed): {}", site.amount(site.left)),
         Some(Cause::Cached) => format!("{}'s cache grows (cached): it took {held} here", site.sort.layer.name()),
         _ if site.course.growth != Growth::Grows => format!("{held}, and it may still have been rising at the end"),
         _ if site.sort.kind.is_memory() => {
             let memory = if site.sort.kind.is_on_host() { "pinned" } else { "GPU" };
-            let rate = rounded_bytes(site.course.bytes_per_second as i64);
-            format!("{memory} memory grows by {rate} a second (growing): {held}, and still rising at the end")
+            let rate = rounded_bytes(site.course.byte_rate as i64);
+            format!("{memory} memory grows by {rate} a {unit} (growing): {held}, and still rising at the end")
         }
         _ => {
-            let rate = three_digits(site.course.count_per_second);
-            format!("{}s pile up by {rate} a second (growing): {held}, and still rising at the end", site.noun())
+            let rate = three_digits(site.course.count_rate);
+            format!("{}s pile up by {rate} a {unit} (growing): {held}, and still rising at the end", site.noun())
         }
     }
 }
@@ -77,6 +93,7 @@ fn diagnostic(findings: &Findings, site: &Finding, others_here: &[&Finding]) -> 
     if !callers.is_empty() {
         notes.push(format!("called from {}", callers.join(", ")));
     }
+    notes.extend(site.holder.iter().map(|holder| format!("held by {holder}")));
     notes.extend(others_here.iter().map(|other| format!("{} as well", other.amount(other.course.held))));
     if let Some((pid, command)) =
         findings.processes.iter().find(|(pid, _)| *pid == site.pid && findings.processes.len() > 1)
@@ -141,7 +158,12 @@ pub fn facts(findings: &Findings) -> Vec<String> {
     let ended =
         findings.ending.as_ref().and_then(|ending| ending.status()).map(|status| format!(" {}", describe_exit(status)));
     let on = findings.heading.machine.as_ref().map(|machine| format!(" on {machine}")).unwrap_or_default();
-    let ran = format!("{subject}{}; followed for {:.1} s{on}", ended.unwrap_or_default(), findings.time as f64 / 1e9);
+    let ran = match findings.repeated {
+        Some(Repeated { rounds, time, .. }) => {
+            format!("{subject} ran for {} in {} s{on}", how_many(rounds, "round"), three_digits(time.as_secs_f64()))
+        }
+        None => format!("{subject}{}; followed for {:.1} s{on}", ended.unwrap_or_default(), findings.time as f64 / 1e9),
+    };
     let holders = findings.ending.iter().flat_map(|ending| &ending.holders).map(holder);
     std::iter::once(ran).chain(holders).collect()
 }
@@ -167,7 +189,8 @@ pub fn notes(findings: &Findings) -> Vec<String> {
     };
     let lists = [
         list("rose and levelled off", |site| {
-            (site.course.growth == Growth::Levelled && !site.course.comes_in_waves).then_some(site.course.held)
+            (site.course.growth == Growth::Levelled && !site.course.comes_in_waves && site.course.held.count > 0)
+                .then_some(site.course.held)
         }),
         list("piled up and came back in waves", |site| {
             (site.course.growth <= Growth::Levelled && site.course.comes_in_waves).then(|| site.timeline.most())
@@ -177,30 +200,38 @@ pub fn notes(findings: &Findings) -> Vec<String> {
     lists.into_iter().flatten().chain(findings.notes.iter().cloned()).collect()
 }
 
-pub fn json(findings: &Findings) -> String {
+pub fn json(findings: &Findings) -> Value {
     let ending = findings.ending.as_ref();
-    let is_notable = |(position, site): &(usize, &Finding)| {
-        *position < findings.blamed || site.course.growth != Growth::Flat || site.is_never_freed()
-    };
-    let sites = findings.sites.iter().enumerate().filter(is_notable).take(MOST_IN_JSON);
-    json::printed(&json!({
+    json!({
         "format": json::FORMAT,
         "machine": findings.heading.machine,
         "verdict": findings.verdict,
         "cause": findings.cause,
         "reason": findings.reason,
-        "sites": sites.map(|(position, site)| site_json(site, position < findings.blamed)).collect::<Vec<_>>(),
+        "sites": sites_json(findings),
+        "growth_per": unit(findings),
+        "rounds": findings.repeated.map(|repeated| repeated.rounds),
+        "seconds": findings.repeated.map_or(findings.time as f64 / 1e9, |repeated| repeated.time.as_secs_f64()),
+        "peak": findings.repeated.and_then(|repeated| repeated.peak),
         "notes": notes(findings),
         "status": ending.and_then(|ending| ending.status()?.code()),
         "end": ending.map(|ending| ending.last_sample),
         "holders": ending.map_or(&[][..], |ending| &ending.holders),
         "samples": findings.samples,
-    }))
+    })
+}
+
+pub fn sites_json(findings: &Findings) -> Vec<Value> {
+    let is_notable = |(position, site): &(usize, &Finding)| {
+        *position < findings.blamed || site.course.growth != Growth::Flat || site.is_never_freed()
+    };
+    let sites = findings.sites.iter().enumerate().filter(is_notable).take(MOST_IN_JSON);
+    sites.map(|(position, site)| site_json(site, position < findings.blamed)).collect()
 }
 
 fn site_json(site: &Finding, is_blamed: bool) -> Value {
     let frame = site.frame().cloned().unwrap_or_default();
-    let rate = |per_second: f64| if site.course.growth >= Growth::CannotTell { per_second } else { 0.0 };
+    let rate = |rate: f64| if site.course.growth >= Growth::CannotTell { rate } else { 0.0 };
     let stack = site
         .frames
         .iter()
@@ -217,9 +248,10 @@ fn site_json(site: &Finding, is_blamed: bool) -> Value {
         "trend": site.course.growth,
         "bytes": site.course.held.bytes,
         "count": site.course.held.count,
-        "growth": rate(site.course.bytes_per_second).round() as i64,
-        "count_growth": rate(site.course.count_per_second),
+        "growth": rate(site.course.byte_rate).round() as i64,
+        "count_growth": rate(site.course.count_rate),
         "never_freed": {"bytes": site.left.bytes, "count": site.left.count},
+        "held_by": site.holder,
         "stack": stack.collect::<Vec<_>>(),
     })
 }

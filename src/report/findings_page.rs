@@ -1,4 +1,4 @@
-//! What `watch` and `explain` found, as one page: live bytes over time, stacked by site, and each site's stack.
+//! What a recorder found, as one page: live bytes over time, stacked by site, and each site's stack.
 
 use super::findings::{facts, headline, notes};
 use super::html::page;
@@ -187,6 +187,7 @@ fn site_card(findings: &Findings, site: &Finding, position: usize) -> Markup {
             // A link to something inside a closed `details` opens it.
             div id=(format!("stack-{position}")) {
                 @if let Some(frame) = site.frame() { (source(frame)) }
+                @if let Some(holder) = &site.holder { p { "Held by " (inert(holder)) "." } }
                 p { "From " (site.sort.layer.name()) ", by " (how_many(site.stacks.len() as u64, "stack")) ". The one that rose most, innermost first:" }
                 ol.stack { @for frame in site.frames.iter() { li.own[frame.is_users_own()] { (inert(&frame.to_string())) } } }
             }

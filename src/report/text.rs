@@ -139,6 +139,9 @@ pub fn details(outcome: &Outcome, machine: &Machine) -> String {
     let mut parts = Vec::new();
     if matches!(outcome.verdict(), Verdict::Leak | Verdict::Fail) {
         parts.extend(outcome.judgement.problems.iter().map(|problem| diagnostic(problem, &loaded.path, &loaded.text)));
+        let sites =
+            outcome.findings.as_deref().filter(|findings| findings.blamed > 0).map(super::findings::diagnostics);
+        parts.extend(sites.map(|sites| format!("{}\n", sites.trim_end())));
         parts.extend((!outcome.trace.rows.is_empty()).then(|| readings(outcome)));
         parts.extend(
             (!outcome.output.is_empty())

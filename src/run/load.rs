@@ -2,8 +2,8 @@
 
 use super::Settings;
 use super::idle::expectations;
-use crate::case::{Case, Found, Origin, Source, Warning, builtin, parse};
-use crate::model::{Broken, Error, Kind, Mistake, Pos};
+use crate::case::{Case, Code, Found, Origin, Source, Warning, builtin, builtin_file, parse};
+use crate::model::{Broken, Error, Kind, Mistake, Parsed, Pos};
 use crate::text::{quoted, suggest};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -19,7 +19,23 @@ pub struct Loaded {
 
 impl Loaded {
     pub fn parse(name: &str, path: PathBuf, text: String, settings: &Settings) -> Result<Arc<Loaded>, Box<Broken>> {
-        match parse(&text).and_then(|case| known_allocators(&case, settings).map(|()| case)) {
+        Loaded::with_code(name, path, text, settings, |_| Ok(()))
+    }
+
+    /// `find` finds the case's code, if it has any.
+    fn with_code(
+        name: &str,
+        path: PathBuf,
+        text: String,
+        settings: &Settings,
+        find: impl FnOnce(&mut Code) -> Parsed<()>,
+    ) -> Result<Arc<Loaded>, Box<Broken>> {
+        let checked = parse(&text).and_then(|mut case| {
+            known_allocators(&case, settings)?;
+            case.code.as_mut().map_or(Ok(()), find)?;
+            Ok(case)
+        });
+        match checked {
             Ok(case) => Ok(Arc::new(Loaded { name: name.into(), path, text, case })),
             Err(mistake) => Err(Broken { name: name.into(), path, text, mistake }.into()),
         }
@@ -27,16 +43,39 @@ impl Loaded {
 
     /// A case that memback has made itself. It is checked like any other.
     pub fn generated(name: &str, case: &Case, settings: &Settings) -> Result<Arc<Loaded>, Box<Broken>> {
-        Loaded::parse(name, format!("<{name}>").into(), case.to_yaml(), settings)
+        Loaded::with_code(name, format!("<{name}>").into(), case.to_yaml(), settings, |code| {
+            code.found = case.code.as_ref().and_then(|code| code.found.clone());
+            Ok(())
+        })
     }
 
     pub fn read(source: &Source, settings: &Settings) -> Result<Arc<Loaded>, Box<Broken>> {
         let (name, path) = (&source.name, source.path.clone());
         match source.text() {
-            Ok(text) => Loaded::parse(name, path, text, settings),
+            Ok(text) => {
+                let is_ours = source.is_built_in() || builtin_file(format!("{name}.yaml").as_ref()) == Some(&text);
+                Loaded::with_code(name, path, text, settings, |code| find_code(code, source, is_ours, settings))
+            }
             Err(mistake) => Err(Broken { name: name.clone(), path, text: String::new(), mistake }.into()),
         }
     }
+}
+
+/// Built-in code runs unasked, and so does an exact copy of it with its case, as in a checkout of memback.
+fn find_code(code: &mut Code, source: &Source, is_our_case: bool, settings: &Settings) -> Parsed<()> {
+    if !source.is_built_in() {
+        code.find(source.path.parent().unwrap_or(&source.path))?;
+    }
+    let mut ours = code.clone();
+    let digest = |code: &Code| code.found.as_ref().map(|found| found.digest.clone());
+    if is_our_case && ours.find_built_in(&source.name) && (source.is_built_in() || digest(&ours) == digest(code)) {
+        *code = ours;
+    } else if !settings.allow_code {
+        let message = format!("this case runs the code in {}, which takes `--allow-code`", quoted(&code.name.text));
+        let help = "read the code first; MEMBACK_ALLOW_CODE=1 allows it too, and so does `Cases::allow_code`";
+        return Err(code.name.at.mistake(message).help(help));
+    }
+    Ok(())
 }
 
 /// A misspelt allocator under `only` would switch an expectation off for good.

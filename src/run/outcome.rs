@@ -6,6 +6,7 @@ use crate::allocator::Fault;
 use crate::judge::{Judgement, RuledOut, Stop, Trace, View};
 use crate::measure::Abilities;
 use crate::model::{Exit, Machine, Verdict};
+use crate::record::Findings;
 use crate::snapshot::{Checked, Snapshot, Status, Store, Table};
 use crate::text::quoted;
 use std::collections::BTreeMap;
@@ -17,6 +18,8 @@ pub struct Outcome {
     pub judgement: Judgement,
     pub version: Option<String>,
     pub abilities: Abilities,
+    /// What the recorder found, if the case has code.
+    pub findings: Option<Box<Findings>>,
     pub output: String,
     pub attempts: usize,
     /// Whether somebody else moved the `device` meter, so that the verdict rests on other evidence.
@@ -28,11 +31,23 @@ pub struct Outcome {
 impl Outcome {
     pub(super) fn new(
         test: &Test,
-        Attempt { trace, version, abilities, output }: Attempt,
+        Attempt { trace, version, abilities, findings, output }: Attempt,
         judgement: Judgement,
     ) -> Outcome {
         let (test, snapshot, time) = (test.clone(), Checked::default(), Duration::ZERO);
-        Outcome { test, trace, judgement, version, abilities, output, attempts: 0, disturbed: false, snapshot, time }
+        Outcome {
+            test,
+            trace,
+            judgement,
+            version,
+            abilities,
+            findings,
+            output,
+            attempts: 0,
+            disturbed: false,
+            snapshot,
+            time,
+        }
     }
 
     pub(super) fn disturb(&mut self, view: View, trusted: bool) {

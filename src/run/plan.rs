@@ -2,7 +2,7 @@
 
 use super::{Loaded, Probe, Settings};
 use crate::allocator::{Choice, DRIVER, Engine, Profile};
-use crate::case::footprint;
+use crate::case::{Feature, footprint};
 use crate::model::{Error, Kind};
 use crate::text::{counted, quoted, suggest};
 use crate::units::{GIB, bytes};
@@ -122,7 +122,10 @@ impl Test {
     }
 
     pub fn lacks(&self) -> Option<String> {
-        Profile::named(&self.allocator)?.describe().lacks(&self.loaded.case.needs)
+        let (profile, needs) = (Profile::named(&self.allocator)?, &self.loaded.case.needs);
+        let lacking = profile.describe_for(needs).lacks(needs)?;
+        let is_only_in_python = profile.engine == Engine::Driver && needs.has(Feature::Python);
+        Some(if is_only_in_python { format!("{lacking} beside Python code") } else { lacking })
     }
 
     /// Like `lacks`, for a user's own allocator, which has to be started and asked.
@@ -183,13 +186,11 @@ impl Test {
     }
 
     pub fn job(&self, settings: &Settings) -> Job {
-        let program = match Profile::named(&self.allocator).map(|profile| profile.engine) {
-            Some(Engine::Runtime | Engine::Python(_)) => Some(settings.installed.python.clone()),
-            Some(Engine::Driver | Engine::Cudarc) | None => None,
-        };
+        let program = Some(settings.installed.python.clone());
         let custom = settings.workers.iter().find(|custom| custom.name == self.allocator).cloned();
         Job {
             text: self.loaded.text.clone(),
+            code: self.loaded.case.code.as_ref().and_then(|code| code.found.clone()),
             allocator: Choice { name: self.allocator.clone(), custom, program },
             policy: settings.policy.clone(),
         }

@@ -6,6 +6,7 @@ use crate::case::DEFAULT_TIMEOUT;
 use crate::judge::{Judgement, Next, Problem, Stop, Subject, Trace, View, ended_clean, judge, next_attempt, trusted};
 use crate::measure::Abilities;
 use crate::model::{Pos, Verdict};
+use crate::record::Findings;
 use crate::snapshot::Store;
 use crate::worker::{Command, Failure, Message, Start, Worker};
 use std::collections::HashMap;
@@ -29,6 +30,8 @@ pub struct Runner<'a> {
     pub shares: bool,
     /// Whether a pass is followed by further rounds wherever a small leak could hide.
     pub thorough: bool,
+    /// Whether the first attempt stands. That suits a test whose verdict owes nothing to the `device` meter.
+    pub attempts_once: bool,
     kept: Option<Turn>,
     /// Workers that are loading their libraries, by the name of their test.
     loading: HashMap<String, Worker>,
@@ -40,7 +43,8 @@ pub struct Attempt {
     pub trace: Trace,
     pub version: Option<String>,
     pub abilities: Abilities,
-    /// What the worker printed, if it broke.
+    pub findings: Option<Box<Findings>>,
+    /// What the worker printed, if it broke or its code failed.
     pub output: String,
 }
 
@@ -61,7 +65,16 @@ fn broken(message: String) -> Box<Trace> {
 
 impl<'a> Runner<'a> {
     pub fn new(settings: &'a Settings, probe: &'a Probe, store: Option<&'a Store>) -> Runner<'a> {
-        Runner { settings, probe, store, shares: false, thorough: true, kept: None, loading: HashMap::new() }
+        Runner {
+            settings,
+            probe,
+            store,
+            shares: false,
+            thorough: true,
+            attempts_once: false,
+            kept: None,
+            loading: HashMap::new(),
+        }
     }
 
     /// Lets a test's worker load its libraries while other tests run.
@@ -101,6 +114,7 @@ impl<'a> Runner<'a> {
             let mut outcome = Outcome { attempts: earlier.len() + 1, ..self.attempt(test, view) };
             let as_stored = || self.store.is_some_and(|store| outcome.is_stored(store, &self.probe.machine));
             let next = match view {
+                View::Device if self.attempts_once => Next::Believe,
                 View::Device => next_attempt(&earlier, &outcome.trace, &outcome.judgement, as_stored),
                 View::PerProcess | View::Blind => Next::Believe,
             };
@@ -146,7 +160,7 @@ impl<'a> Runner<'a> {
         if let Some(mut turn) = turn {
             if ended_clean(&attempt.trace, &judgement) && self.may_share(test) {
                 self.kept = Some(turn);
-            } else if judgement.broken {
+            } else if judgement.broken || (judgement.observed == Verdict::Fail && test.loaded.case.code.is_some()) {
                 attempt.output = turn.worker.output();
             }
         }
@@ -180,10 +194,10 @@ impl<'a> Runner<'a> {
         turn.worker.send(&Command::Start(Start { gpus, view, locks, thorough: self.thorough, child: None }.into()));
         loop {
             // Gathering evidence has a clock of its own, so that a slow leak is not reported as a timeout.
-            (attempt.trace, attempt.abilities) = match turn.worker.receive(Some(timeout)) {
-                Ok(Message::Done { trace, abilities, .. }) => (*trace, abilities),
+            (attempt.trace, attempt.abilities, attempt.findings) = match turn.worker.receive(Some(timeout)) {
+                Ok(Message::Done { trace, abilities, findings, .. }) => (*trace, abilities, findings),
                 Ok(_) => continue,
-                Err(failure) => (failure.into(), Abilities::default()),
+                Err(failure) => (failure.into(), Abilities::default(), None),
             };
             return Ok(turn);
         }

@@ -23,7 +23,10 @@ pub struct SettingsArgs {
     /// Let a case take more than half of the free memory, if nobody else is on the card
     #[arg(long, env = "MEMBACK_EXCLUSIVE", value_parser = FalseyValueParser::new())]
     pub exclusive: bool,
-    /// The interpreter for frameworks [env: MEMBACK_PYTHON] [default: the active environment, or python3]
+    /// Run the code that cases name with `code`, which can do anything that you can
+    #[arg(long, env = "MEMBACK_ALLOW_CODE", value_parser = FalseyValueParser::new())]
+    pub allow_code: bool,
+    /// The interpreter for frameworks and code [env: MEMBACK_PYTHON] [default: the active environment, or python3]
     #[arg(long, value_name = "PATH")]
     pub python: Option<PathBuf>,
     /// Add an allocator of your own [env: MEMBACK_WORKERS, separated by `;`]
@@ -67,6 +70,7 @@ impl SnapshotArgs {
 
 pub struct Settings {
     pub device: Device,
+    pub allow_code: bool,
     pub policy: Policy,
     pub installed: Installed,
     pub workers: Vec<Custom>,
@@ -115,6 +119,7 @@ impl Settings {
         let lock_wait = list_variable::<String>("MEMBACK_LOCK_WAIT", ';')?.first().map(|text| parse_duration(text));
         Ok(Settings {
             device: args.device,
+            allow_code: args.allow_code,
             policy: Policy { skip, exclusive: args.exclusive, faults: args.faults },
             installed: Installed::new(args.python.or_else(|| path_variable("MEMBACK_PYTHON"))),
             workers: args.workers,

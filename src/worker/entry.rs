@@ -1,6 +1,7 @@
 //! The worker's own main loop.
 
 use super::children::Children;
+use super::code;
 use super::handle::this_program;
 use super::messages::{Command, Job, Message, Start, send};
 use crate::allocator::{Description, FaultName, WORKER_VARIABLE};
@@ -93,7 +94,7 @@ impl State {
                 let loaded = job.allocator.load(&self.host, &job.policy, &case);
                 let session = loaded.map_err(|error| stop_for(Pos::default(), error))?;
                 let observer = self.host.observer(session.pid());
-                Instruments { meters: Meters::new(session, observer), journal: Journal::default() }
+                Instruments { meters: Meters::new(session, observer), journal: Journal::default(), recorder: None }
             }
         };
         let description = self.instruments.insert(instruments).meters.session.description.clone();
@@ -112,16 +113,20 @@ impl State {
         let task = start.child.as_ref();
         let mut steps = Steps::new(case, &job.allocator.name, &job.policy, &children, task, &mut self.warm, gpu.total);
         let plan = steps.plan(start.view, start.thorough);
-        let trace = match open_gpus(&mut instruments.meters, &self.host, job, start) {
-            Err(stop) => Trace::from(stop),
-            Ok(()) if task.is_some() => Measurement::new(&mut steps, instruments, plan).run_once(),
-            Ok(()) => Measurement::new(&mut steps, instruments, plan).run(&|| drop(parent.tell(&Message::RoundsOver))),
+        let recorder = open_gpus(&mut instruments.meters, &self.host, job, start)
+            .and_then(|()| job.code.as_ref().map(|file| code::load(file, case, instruments)).transpose());
+        let mut trace = match &recorder {
+            Err(stop) => Trace::from(stop.clone()),
+            Ok(_) if task.is_some() => Measurement::new(&mut steps, instruments, plan).run_once(),
+            Ok(_) => Measurement::new(&mut steps, instruments, plan).run(&|| drop(parent.tell(&Message::RoundsOver))),
         };
+        let findings = recorder.ok().flatten().and_then(|recorder| code::findings(&recorder, &mut trace, instruments));
         let meters = &instruments.meters;
         parent.tell(&Message::Done {
             trace: trace.into(),
             abilities: meters.abilities,
             holdings: meters.holdings(),
+            findings,
         })?;
         if task.is_some() && matches!(parent.listen()?, Command::CheckFrees) {
             parent.tell(&Message::Outlived(steps.outlived_their_free(instruments).map_err(Stop::from)))?;

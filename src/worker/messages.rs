@@ -3,7 +3,9 @@
 use crate::allocator::{Choice, Custom, Description, Policy};
 use crate::judge::{Culprit, Stop, Trace, View};
 use crate::measure::Abilities;
+use crate::model::CodeFile;
 use crate::platform::{Gpu, Holdings, Host};
+use crate::record::Findings;
 use crate::workload::steps::ChildTask;
 use serde::{Deserialize, Serialize};
 use std::io::Write;
@@ -30,6 +32,8 @@ pub enum Message {
         trace: Box<Trace>,
         abilities: Abilities,
         holdings: Holdings,
+        /// What the recorder found in the case's code.
+        findings: Option<Box<Findings>>,
     },
     /// A child's answer to [`Command::CheckFrees`].
     Outlived(Result<Option<Culprit>, Stop>),
@@ -39,6 +43,7 @@ pub enum Message {
 pub struct Job {
     /// The case's YAML. The worker parses and checks it again, so nothing unchecked ever runs.
     pub text: String,
+    pub code: Option<CodeFile>,
     pub allocator: Choice,
     pub policy: Policy,
 }
@@ -47,7 +52,7 @@ impl Job {
     /// A job that allocates nothing.
     pub fn idle(allocator: &str, custom: Option<Custom>, policy: &Policy) -> Job {
         let allocator = Choice { name: allocator.into(), custom, program: None };
-        Job { text: "steps: [sync]".into(), allocator, policy: policy.clone() }
+        Job { text: "steps: [sync]".into(), code: None, allocator, policy: policy.clone() }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The worker process and its messages. A case runs in a worker, so that a crash or a hang ends only that case.
 
 mod children;
+mod code;
 mod entry;
 mod handle;
 mod messages;

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import traceback
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -31,6 +32,8 @@ class Adapter:
         self.stream_gpus: dict[int, int] = {}
         self.threads: dict[int, ThreadPoolExecutor] = {}
         self.thread = 0
+        # What answers the requests that concern a case's own code, if it has any.
+        self.code: Callable[[Message], Message] | None = None
 
     def missing(self) -> str | None:
         """Why the library cannot use a GPU, if that shows without making a context."""
@@ -40,7 +43,7 @@ class Adapter:
         """Makes a GPU the library's current one on this thread."""
 
     def alloc(self, size: int, kind: str, stream: Any) -> tuple[Any, int]:
-        """Returns the object that owns a new buffer, and its address. Dropping the object frees it."""
+        """Returns the object that owns a new buffer, if any, and its address. Dropping the object frees it."""
         raise NotImplementedError
 
     def fill(self, owner: Any, buffer: Message, byte: int) -> None:
@@ -107,6 +110,8 @@ class Adapter:
         op, driver = request["op"], self.driver
         buffer: Message = request.get("buffer", {})
         stream = self.streams.get(request.get("stream", 0))
+        if op == "code" and self.code:
+            return self.code(request)
         if op == "read":
             used, reserved = self.usage() or (None, None)
             return {"free": driver.free_bytes(), "used": used, "reserved": reserved}
@@ -132,10 +137,12 @@ class Adapter:
             self.gpu = driver.ordinal_of(request["uuid"]) if request["uuid"] else request["gpu"]
             driver.select(self.gpu)
             self.select(self.gpu)
-        elif op == "free" and buffer["id"] in self.buffers:
+        elif op == "free" and self.buffers.get(buffer["id"]) is not None:
             del self.buffers[buffer["id"]], self.buffer_gpus[buffer["id"]]
         elif op in ("free", "unprobe"):
-            # The library has no second free, so this one is made by hand, as its users did.
+            # No object owns it. A library has no second free, so that is made by hand too, as its users did.
+            self.buffers.pop(buffer["id"], None)
+            self.buffer_gpus.pop(buffer["id"], None)
             driver.free(buffer["address"], buffer["kind"])
         elif op == "destroy_stream":
             self.streams.pop(request["stream"], None)

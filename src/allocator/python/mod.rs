@@ -33,19 +33,24 @@ pub fn modules(library: Framework) -> [(String, String); 3] {
         Framework::Numba => include_str!("memback_numba.py"),
         Framework::Jax => include_str!("memback_jax.py"),
     };
+    ending_with(&library.to_string(), adapter)
+}
+
+fn ending_with(name: &str, adapter: &str) -> [(String, String); 3] {
     // A string in JSON is one in Python too.
     let driver = include_str!("memback_driver.py").replace("\"@STOCK_PTX@\"", &json!(STOCK_PTX).to_string());
     [
         ("memback_driver".into(), driver),
         ("memback_adapter".into(), include_str!("memback_adapter.py").into()),
-        (format!("memback_{library}"), adapter.into()),
+        (format!("memback_{name}"), adapter.into()),
     ]
 }
 
-/// `settings` is a JSON object for `serve.py`, to which the modules are added.
-pub fn python_command(python: &Path, library: Framework, mut settings: serde_json::Value) -> Command {
-    settings["library"] = library.to_string().into();
-    settings["modules"] = json!(modules(library));
+/// `settings` is a JSON object for `serve.py`, to which the modules are added. With no library, the driver allocates.
+pub fn python_command(python: &Path, library: Option<Framework>, mut settings: serde_json::Value) -> Command {
+    settings["library"] = json!(library);
+    settings["modules"] =
+        json!(library.map_or_else(|| ending_with("plain", include_str!("memback_plain.py")), modules));
     let mut command = Command::new(python);
     command.args(["-c", include_str!("serve.py"), &settings.to_string()]);
     command

@@ -8,6 +8,7 @@ import sys
 sys.path[:] = [folder for folder in sys.path if folder]
 
 import faulthandler
+import importlib
 import json
 import linecache
 import os
@@ -27,11 +28,21 @@ def load(name: str, source: str) -> types.ModuleType:
     return module
 
 
+def attach(folder: str) -> Any:
+    """Loads the recorder, and returns what runs the case's code."""
+    sys.path.insert(0, folder)
+    try:
+        return importlib.import_module("memback_code").Code()
+    finally:
+        sys.path.remove(folder)
+
+
 def main() -> None:
     settings = json.loads(sys.argv.pop())
     # Libraries print, also from C. The protocol keeps the real stdout to itself.
     out = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    sys.stdout = sys.stderr
     requests = os.fdopen(os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
@@ -59,7 +70,10 @@ def main() -> None:
     for number, line in enumerate(requests):
         if number == 0:
             faulthandler.dump_traceback_later(settings["seconds"] * 0.8)
-        send(adapter.answer(json.loads(line)))
+        request = json.loads(line)
+        if request.get("do") == "attach":
+            adapter.code = attach(request["folder"]).answer
+        send(adapter.answer(request))
     # A child process of a case exits without cleaning up.
     os._exit(0)
 

@@ -150,6 +150,7 @@ impl<'c> Names<'c> {
             (State::Live, _) => return Ok(entry),
             (State::Freed, Class::Buffer(_)) => ("was freed", "to test a double free, put the step under `fails`"),
             (State::Freed, Class::Object(_)) => ("was destroyed", "create it again first"),
+            (State::Freed, Class::Result) => ("was freed", "call the function again first"),
             (State::Forgotten, _) => ("was forgotten", "a forgotten name cannot be used again"),
             (State::Ended, _) => ("ended with its context", "only pooled and VMM memory outlive a context"),
         };

@@ -78,6 +78,7 @@ impl<'c> Checker<'c> {
                 self.names.end_lost();
             }
             Action::Launch(launch) => self.launch(step, launch, failing)?,
+            Action::Call(call) => self.call(step, call, failing)?,
             Action::Mark(_) | Action::Expect(_) if self.in_setup => {
                 return Err(step.at.mistake("`setup` runs before the baseline, so it has no readings"));
             }
@@ -104,7 +105,7 @@ impl<'c> Checker<'c> {
         let entry = self.names.live(name)?;
         let reachable = match entry.class {
             Class::Object(Object::Context) => true,
-            Class::Buffer(Kind::Pinned) => true,
+            Class::Buffer(Kind::Pinned) | Class::Result => true,
             class if class.survives_reset() => entry.place.gpu == self.place.gpu,
             _ => entry.place == self.place,
         };
@@ -254,6 +255,12 @@ impl<'c> Checker<'c> {
         let name = &free.name;
         let gone = failing && matches!(self.names.known(name)?.state, State::Freed | State::Ended);
         let entry = if gone { self.names.known(name)? } else { self.owned(name)? };
+        if entry.class == Class::Result {
+            if failing || free.stream.is_some() || free.call.is_some() || free.offset != 0 {
+                return refuse(name, "is a result, which a plain `free` lets go of");
+            }
+            return Ok(self.remove(step, free, entry));
+        }
         let Class::Buffer(kind) = entry.class else {
             return refuse(name, format!("is a {}: `destroy` it", entry.class));
         };
@@ -300,6 +307,7 @@ impl<'c> Checker<'c> {
         let entry = self.owned(name)?;
         match entry.class {
             Class::Buffer(_) => return refuse(name, "is a buffer: `free` it"),
+            Class::Result => return refuse(name, "is a result: `free` it"),
             Class::Object(Object::Range) if entry.busy => return undefined(name, "is still mapped"),
             Class::Object(Object::Context) if self.in_use.contains(&name.text.as_str()) => {
                 return refuse(name, "is in use by the enclosing `using`");
@@ -357,6 +365,27 @@ impl<'c> Checker<'c> {
             _ => entry.touched = true,
         });
         Ok(source.iter().chain(&target).map(|entry| entry.members).max().unwrap_or(1))
+    }
+
+    fn call(&mut self, step: &Step, call: &'c Call, failing: bool) -> Parsed<()> {
+        let is_of_parent = |word: &Name| self.parent.as_ref().is_some_and(|parent| parent.get(&word.text).is_some());
+        for word in call.words() {
+            if self.names.get(&word.text).is_none() {
+                if is_of_parent(word) {
+                    return refuse(word, "belongs to the parent process");
+                }
+                continue;
+            }
+            let entry = self.names.live(word)?;
+            if entry.class != Class::Result {
+                return refuse(word, format!("is a {}, and only results are passed; text goes in quotes", entry.class));
+            }
+            if entry.members > 1 {
+                return refuse(word, format!("is a group of {}, and one is needed", entry.members));
+            }
+        }
+        let Some(name) = &call.name else { return Ok(()) };
+        self.bind(name, self.new_entry(step, Class::Result, 0, 1), failing).map(drop)
     }
 
     fn launch(&mut self, step: &Step, launch: &'c Launch, failing: bool) -> Parsed<()> {

@@ -10,6 +10,8 @@ use std::rc::Rc;
 pub struct Node<'a> {
     pub at: Pos,
     pub value: Value<'a>,
+    /// Whether it is text whatever it looks like.
+    pub is_quoted: bool,
 }
 
 #[derive(Clone)]

@@ -33,7 +33,7 @@ struct Builder<'a> {
 impl<'a> Builder<'a> {
     /// The one document that is not empty.
     fn document(mut self) -> Parsed<Node<'a>> {
-        let mut root = Node { at: Pos::START, value: Value::Null };
+        let mut root = Node { at: Pos::START, value: Value::Null, is_quoted: false };
         loop {
             let event = self.events.next()?;
             let node = match event.data {
@@ -107,7 +107,8 @@ impl<'a> Builder<'a> {
                 if event.written.is_empty() && at.column > 1 {
                     at.column -= 1;
                 }
-                Ok(Node { at, value: scalar::value(value, event.written, style, tag.as_deref()) })
+                let is_quoted = style != libyaml_safer::ScalarStyle::Plain;
+                Ok(Node { at, value: scalar::value(value, event.written, style, tag.as_deref()), is_quoted })
             }
             EventData::SequenceStart { .. } => self.list(at),
             _ => self.map(at),
@@ -121,7 +122,7 @@ impl<'a> Builder<'a> {
             items.push(item);
         }
         let at = items.first().map_or(opened, |item| item.at);
-        Ok(Node { at, value: Value::List(items.into()) })
+        Ok(Node { at, value: Value::List(items.into()), is_quoted: false })
     }
 
     fn map(&mut self, opened: Pos) -> Parsed<Node<'a>> {
@@ -131,7 +132,7 @@ impl<'a> Builder<'a> {
             pairs.push((key, self.node(event)?));
         }
         let at = pairs.first().map_or(opened, |(key, _)| key.at);
-        Ok(Node { at, value: Value::Map(mapping::entries(pairs)?.into()) })
+        Ok(Node { at, value: Value::Map(mapping::entries(pairs)?.into()), is_quoted: false })
     }
 
     /// The next node of the open list or mapping, until that ends.

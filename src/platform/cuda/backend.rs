@@ -149,6 +149,7 @@ impl Backend for Cuda {
             Op::Call { name, .. } => Err(OpError::unsupported(format!("only frameworks have `{name}`"))),
             Op::Thread { .. } => self.bind(),
             Op::EndThreads => Ok(()),
+            Op::Code(_) => Err(OpError::unsupported("no code is loaded")),
         }
         .map(|()| Reply::default())
     }

@@ -193,6 +193,7 @@ impl Backend for Sim {
             }
             Op::Call { name, .. } => return Err(unmodelled(name)),
             Op::Trim { .. } | Op::Thread { .. } | Op::EndThreads => {}
+            Op::Code(_) => return Err(OpError::unsupported("code needs a real GPU")),
         }
         Ok(Reply::default())
     }

@@ -25,9 +25,10 @@ MOST_STACKS = 10_000
 
 
 class Hook:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, must_see_all: bool = False) -> None:
         from ctypes import PyDLL, c_char_p, c_size_t, c_uint8, c_uint64
 
+        self.must_see_all = must_see_all
         library = PyDLL(path)
         self.allocated, self.freed = library.memback_allocated, library.memback_freed
         self.allocated.argtypes = [c_uint8, c_uint64, c_uint64, c_char_p, c_size_t]
@@ -36,7 +37,8 @@ class Hook:
         self.exiting, self.note = library.memback_exiting, library.memback_note
 
     def cannot_follow(self, framework: str, error: Exception) -> None:
-        self.note(f"{framework}'s own buffers cannot be followed, so only its cache is seen: {error!r}".encode())
+        text = f"{framework}'s own buffers cannot be followed, so only its cache is seen: {error!r}"
+        self.note(text.encode(), self.must_see_all)
 
 
 class Buffer:
@@ -87,7 +89,7 @@ def follow_cupy(hook: Hook, cupy: Any) -> None:
 
 
 class JaxArrays:
-    """JAX tells nobody of a new array, so a thread asks it for those that are live."""
+    """JAX tells nobody of a new array, so it is asked for those that are live."""
 
     def __init__(self, hook: Hook, jax: Any) -> None:
         self.hook, self.jax = hook, jax
@@ -96,6 +98,8 @@ class JaxArrays:
         # The text of each traceback. Making one costs far more than all else that is done for an array.
         self.stacks: dict[Any, bytes] = {}
         self.asking = _thread.allocate_lock()
+
+    def keep_asking(self) -> None:
         # Exit handlers run in reverse order, so the thread is stopped before JAX shuts down.
         atexit.register(self.stop)
         _thread.start_new_thread(self.run, ())
@@ -148,12 +152,15 @@ class JaxArrays:
         return self.stacks[traceback]
 
 
+def follow_jax(hook: Hook, jax: Any) -> None:
+    JaxArrays(hook, jax).keep_asking()
+
+
 class Finder:
     """Finds no module itself. It only has a framework followed once that has been imported."""
 
-    def __init__(self, hook_path: str) -> None:
-        self.hook_path = hook_path
-        self.waiting: dict[str, Callable[[Hook, Any], object]] = {"cupy": follow_cupy, "jax": JaxArrays}
+    def __init__(self, load_hook: Callable[[], Hook], waiting: dict[str, Callable[[Hook, Any], object]]) -> None:
+        self.load_hook, self.waiting = load_hook, waiting
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name not in self.waiting:
@@ -178,7 +185,7 @@ class Finder:
         follow = self.waiting.pop(name)
         hook = None
         try:
-            hook = Hook(self.hook_path)
+            hook = self.load_hook()
             follow(hook, module)
         except Exception as error:
             if hook:
@@ -187,12 +194,12 @@ class Finder:
     def at_exit(self) -> None:
         if any(name in sys.modules for name in FRAMEWORKS):
             try:
-                Hook(self.hook_path).exiting()
+                self.load_hook().exiting()
             except Exception:
                 pass
 
 
 def start(hook_path: str) -> None:
-    finder = Finder(hook_path)
+    finder = Finder(lambda: Hook(hook_path), {"cupy": follow_cupy, "jax": follow_jax})
     sys.meta_path.insert(0, finder)
     atexit.register(finder.at_exit)

@@ -72,9 +72,17 @@ unsafe fn call(real: &Real, arguments: &Arguments) -> u32 {
 
 /// # Safety
 /// As for [`call`].
-unsafe fn ask<const N: usize>(real: &Real, arguments: [u64; N]) -> bool {
+pub unsafe fn ask<const N: usize>(real: &Real, arguments: [u64; N]) -> bool {
     // SAFETY: the caller vouches for the arguments.
     unsafe { call(real, &std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0))) == 0 }
+}
+
+/// Makes calls that are not the program's doing.
+pub fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
+    let was_inside = INSIDE.replace(true);
+    let result = work();
+    INSIDE.set(was_inside);
+    result
 }
 
 /// # Safety

@@ -29,7 +29,7 @@ macro_rules! hooks {
             }
         )+)+
 
-        pub static HOOKS: &[Hook] = &[$($(Hook { real: &$name::REAL, ours: || $name::private as *const () as usize },)+)+];
+        pub static HOOKS: &[Hook] = &[$($(Hook { real: &$name::REAL, effect: $effect, ours: || $name::private as *const () as usize },)+)+];
     };
 }
 

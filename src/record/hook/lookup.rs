@@ -4,6 +4,7 @@
 //! `cuGetProcAddress` instead. Their answer is swapped when it is the address of a hooked function, so the driver
 //! alone decides which version a name means.
 
+use super::calls::Effect;
 use super::driver::HOOKS;
 use super::system::{RTLD_DEFAULT, RTLD_LAZY_NOLOAD, RTLD_NEXT, dlerror, dlopen, dlvsym};
 use std::arch::naked_asm;
@@ -37,11 +38,21 @@ impl Real {
         }
         Some(self.address.load(Relaxed))
     }
+
+    /// From now on the function starts at another address.
+    pub fn move_to(&self, address: usize) {
+        self.address.store(address, Relaxed);
+    }
+
+    pub fn name(&self) -> std::borrow::Cow<'_, str> {
+        self.name.to_string_lossy()
+    }
 }
 
 /// One of the driver's functions, and the one that stands in for it.
 pub struct Hook {
     pub real: &'static Real,
+    pub effect: Effect,
     pub ours: fn() -> usize,
 }
 
@@ -55,7 +66,7 @@ pub fn find(library: *mut c_void, name: &CStr) -> Option<usize> {
     (address != 0).then_some(address)
 }
 
-fn loaded(library: &CStr) -> Option<*mut c_void> {
+pub fn loaded(library: &CStr) -> Option<*mut c_void> {
     // SAFETY: with `RTLD_NOLOAD` nothing is loaded, so no initialiser runs.
     let handle = unsafe { dlopen(library.as_ptr(), RTLD_LAZY_NOLOAD) };
     if handle.is_null() {

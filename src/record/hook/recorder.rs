@@ -7,7 +7,7 @@ use super::{native, python};
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 /// A text must leave room in the ring for others.
@@ -38,6 +38,8 @@ struct State {
 /// Behind a pointer, so that a forked child can start afresh even if another thread held the lock.
 static STATE: AtomicPtr<Mutex<State>> = AtomicPtr::new(null_mut());
 static HEADER: AtomicPtr<Header> = AtomicPtr::new(null_mut());
+
+pub static FREES: AtomicU64 = AtomicU64::new(0);
 
 fn state() -> MutexGuard<'static, State> {
     if STATE.load(Ordering::Acquire).is_null() {
@@ -89,8 +91,9 @@ pub fn count_work() {
     }
 }
 
-pub fn note(text: &[u8]) {
-    state().write_text(What::Note, 0, text);
+/// Writes a note or a gap.
+pub fn tell(what: What, text: &[u8]) {
+    state().write_text(what, 0, text);
 }
 
 /// Writes a record, at the present time unless it has one.
@@ -98,7 +101,10 @@ pub fn write(mut record: Record, stack: Stack) {
     if header().is_none() && record.what == What::Alloc as u8 {
         start();
     }
-    let Some(header) = header() else { return };
+    let Some(header) = header().filter(|header| header.paused.load(Ordering::Relaxed) == 0) else { return };
+    if record.what == What::Free as u8 {
+        FREES.fetch_add(1, Ordering::Relaxed);
+    }
     record.work = header.work.load(Ordering::Relaxed);
     if record.at == 0 {
         record.at = now();

@@ -7,11 +7,15 @@ use super::wire::{FOLDER_VARIABLE, HEADER_BYTES, Header, RING_BYTES, Record, SLO
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
 /// A full ring waits this long for memback, which may have been killed, and then stops recording.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The folder for the ring, where the process has named one. Otherwise a variable does.
+pub static FOLDER: OnceLock<PathBuf> = OnceLock::new();
 
 pub struct Ring {
     start: *mut u8,
@@ -26,7 +30,7 @@ unsafe impl Send for Ring {}
 impl Ring {
     /// Makes this process's ring, unless there is no room or no folder for it.
     pub fn create() -> Option<Ring> {
-        let folder = PathBuf::from(std::env::var_os(FOLDER_VARIABLE)?);
+        let folder = FOLDER.get().cloned().or_else(|| std::env::var_os(FOLDER_VARIABLE).map(PathBuf::from))?;
         // Going over a limit on the size of files would kill the program.
         let mut limits = [0; 2];
         if getrlimit(RLIMIT_FSIZE, &mut limits) != 0 || limits[0] < RING_BYTES as u64 {

@@ -4,9 +4,14 @@ use std::ffi::{c_char, c_int, c_long, c_void};
 
 pub const RTLD_DEFAULT: *mut c_void = std::ptr::null_mut();
 pub const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
-pub const RTLD_LAZY_NOLOAD: c_int = 1 | 4;
+pub const RTLD_LAZY: c_int = 1;
+pub const RTLD_LAZY_NOLOAD: c_int = RTLD_LAZY | 4;
 pub const READ_WRITE: c_int = 3;
+pub const READ_EXECUTE: c_int = 5;
+pub const READ_WRITE_EXECUTE: c_int = 7;
 pub const MAP_SHARED: c_int = 1;
+/// `MAP_PRIVATE`, `MAP_ANONYMOUS` and `MAP_FIXED_NOREPLACE`.
+pub const MAP_NEW_HERE: c_int = 0x2 | 0x20 | 0x10_0000;
 pub const MADV_DONTFORK: c_int = 10;
 pub const RLIMIT_FSIZE: c_int = 1;
 const CLOCK_MONOTONIC: c_int = 1;
@@ -41,6 +46,7 @@ unsafe extern "C" {
         data: *mut c_void,
     ) -> c_int;
     pub fn mmap(at: *mut c_void, size: usize, access: c_int, flags: c_int, file: c_int, offset: i64) -> *mut c_void;
+    pub fn mprotect(at: *mut c_void, size: usize, access: c_int) -> c_int;
     pub fn madvise(at: *mut c_void, size: usize, advice: c_int) -> c_int;
     pub safe fn posix_fallocate(file: c_int, offset: i64, size: i64) -> c_int;
     pub safe fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;

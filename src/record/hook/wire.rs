@@ -21,7 +21,9 @@ pub struct Header {
     pub work: AtomicU64,
     /// Not 0 once the hook has had to stop.
     pub gave_up: AtomicU64,
-    _apart: [u64; 13],
+    /// memback sets this to 1 while it wants no records.
+    pub paused: AtomicU64,
+    _apart: [u64; 12],
     /// How many slots have ever been read.
     pub read: AtomicU64,
 }
@@ -77,6 +79,8 @@ codes! {
         Stack,
         /// Its text is for the user.
         Note,
+        /// Its text says why some of what the program does will be missing.
+        Gap,
     }
     /// What a program can hold.
     Resource { Device, Managed, Pinned, Registered, Pooled, Vmm, Array, Stream, Event, Graph, Module, Context, Pool }

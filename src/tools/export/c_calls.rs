@@ -185,7 +185,7 @@ impl Writer<'_> {
             Action::Wait { event, stream } => {
                 format!("cuStreamWaitEvent({}, (CUevent){}.at[0].address, 0)", self.stream(stream), self.group(event))
             }
-            Action::Mark(_) | Action::Expect(_) | Action::Fails { .. } | Action::Block(..) => return,
+            Action::Call(_) | Action::Mark(_) | Action::Expect(_) | Action::Fails { .. } | Action::Block(..) => return,
         };
         self.line(format!("CHECK({call});"));
     }

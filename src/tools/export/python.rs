@@ -169,6 +169,8 @@ fn call(action: &Action) -> String {
         | Action::Set { .. }
         | Action::Record { .. }
         | Action::Wait { .. } => "pass".into(),
+        // `export` has refused a case with code.
+        Action::Call(_) => "pass".into(),
         // `suite` writes these, since they have steps inside.
         Action::Fails { .. } | Action::Block(..) => "pass".into(),
     }

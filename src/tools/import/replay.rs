@@ -60,9 +60,11 @@ pub fn replay(trace: Trace, file: &str, allocator: Option<&str>) -> Result<(Stri
         allocators: vec![allocator.into()],
         env,
         // What such an allocator keeps is no leak.
-        ends: Vec::from_iter(
-            (Returns::of(allocator) == Returns::Never).then(|| Ends { steady: true, expect: Expect::default() }),
-        ),
+        ends: Vec::from_iter((Returns::of(allocator) == Returns::Never).then(|| Ends {
+            steady: true,
+            no_growth: false,
+            expect: Expect::default(),
+        })),
         setup: (1..=streams).map(create_stream).collect(),
         steps,
         timeout: (replayed > 30_000).then(|| Duration::from_secs(replayed as u64 / 500)),

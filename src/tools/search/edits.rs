@@ -62,6 +62,7 @@ fn names_used(action: &Action) -> Vec<&Name> {
         Action::Record { event, .. } | Action::Wait { event, .. } => vec![event],
         Action::Copy { from, to } => vec![from, to],
         Action::Launch(launch) => launch.buffer.iter().collect(),
+        Action::Call(call) => call.words().into_iter().chain(&call.name).collect(),
         Action::Sync(None)
         | Action::Trim(_)
         | Action::TrimPool { .. }
@@ -79,7 +80,9 @@ pub fn lives(case: &Case) -> BTreeMap<u32, Vec<u32>> {
     let (mut maker, mut lives) = (HashMap::new(), BTreeMap::<u32, Vec<u32>>::new());
     for step in case.walk() {
         for name in names_used(&step.action) {
-            if matches!(step.action, Action::Alloc(_) | Action::Create(_)) {
+            let is_a_result =
+                matches!(&step.action, Action::Call(call) if call.name.iter().any(|it| it.text == name.text));
+            if is_a_result || matches!(step.action, Action::Alloc(_) | Action::Create(_)) {
                 maker.insert(&name.text, step.id);
             }
             maker.get(&name.text).into_iter().for_each(|maker| lives.entry(*maker).or_default().push(step.id));
@@ -112,6 +115,7 @@ pub fn numbers(action: &mut Action) -> (Option<&mut u64>, Option<&mut Size>) {
         | Action::Record { .. }
         | Action::Wait { .. }
         | Action::Launch(_)
+        | Action::Call(_)
         | Action::Mark(_)
         | Action::Expect(_)
         | Action::Fails { .. } => (None, None),
@@ -144,6 +148,7 @@ pub const PLAINER: &[fn(&mut Action)] = &[
         | Action::Record { .. }
         | Action::Wait { .. }
         | Action::Launch(_)
+        | Action::Call(_)
         | Action::Mark(_)
         | Action::Expect(_)
         | Action::Fails { .. }

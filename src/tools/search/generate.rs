@@ -148,7 +148,7 @@ impl Iterator for Generator {
             allocators: vec![(&self.allocator).into()],
             steps: steps.into_iter().map(Step::from).collect(),
             ends: (returns == Returns::Never)
-                .then(|| Ends { steady: true, expect: Expect::default() })
+                .then(|| Ends { steady: true, no_growth: false, expect: Expect::default() })
                 .into_iter()
                 .collect(),
             timeout: Some(Duration::from_secs(20)),

@@ -5,7 +5,7 @@ use super::names::{Group, Member, Origin};
 use crate::case::{Alloc, Footprint, Free, Name, Step};
 use crate::judge::{Problem, Stop};
 use crate::measure::{Effort, Flow, Halt};
-use crate::model::{Buffer, Class, Flag, Kind, Op, OpError, OpResult, Pattern, Pos, Reply, Side};
+use crate::model::{Buffer, Class, CodeOp, Flag, Kind, Op, OpError, OpResult, Pattern, Pos, Reply, Side};
 use crate::platform::{BLOCK, LARGEST_SHARED, SMALLEST};
 use crate::text::quoted;
 use crate::units::{MIB, round_up};
@@ -125,6 +125,9 @@ impl<'a> Interpreter<'a, '_> {
         through: impl Fn(Buffer) -> Buffer,
     ) -> OpResult<()> {
         group.members.iter().try_for_each(|member| {
+            if group.origin.class == Class::Result {
+                return self.apply(&Op::Code(CodeOp::Drop { id: member.buffer.id })).map(drop);
+            }
             let stream = stream.or_else(|| self.state.progress.streams.get(&member.stream).copied()).unwrap_or(0);
             self.apply(&Op::Free { buffer: through(member.buffer), stream })?;
             self.ended(group.origin, member)

@@ -139,8 +139,9 @@ impl<'a> Interpreter<'a, '_> {
             call => {
                 let host_before = self.state.names.bytes.host;
                 self.act(step, false)?;
-                let may_move_host =
-                    host_before != self.state.names.bytes.host || matches!(call, Action::Trim(_) | Action::Reset);
+                let may_move_host = host_before != self.state.names.bytes.host
+                    || matches!(call, Action::Trim(_) | Action::Reset)
+                    || self.state.case.code.is_some();
                 // Only a reading that is kept has to be exact.
                 let effort =
                     if may_move_host && self.journal.keeps_rows() { Effort::Exact } else { self.cheaply(step) };

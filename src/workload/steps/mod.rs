@@ -3,6 +3,7 @@
 mod assertions;
 mod blocks;
 mod buffers;
+mod calls;
 mod child;
 mod interpreter;
 mod names;

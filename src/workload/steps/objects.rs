@@ -56,6 +56,7 @@ impl<'a> Interpreter<'a, '_> {
                 self.call_driver(Raw::Wait { event: self.event(event), stream: self.handle(stream) })
             }
             Action::Launch(launch) => self.launch(step, launch),
+            Action::Call(call) => self.call_code(step, call, failing),
             Action::Mark(_) | Action::Expect(_) | Action::Fails { .. } | Action::Block(..) => Ok(()),
         }
     }

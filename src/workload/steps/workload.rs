@@ -77,9 +77,13 @@ impl<'a> Steps<'a> {
     pub fn plan(&self, view: View, thorough: bool) -> Plan {
         let ends = self.case.ends_for(self.allocator);
         let steady = self.case.is_steady(self.allocator);
+        let limits = match ends {
+            Some(ends) if ends.no_growth => Limits::of_growth_alone(self.total),
+            _ => Limits::new(ends.map_or(&[], |ends| &ends.expect.amounts), steady, self.total),
+        };
         Plan {
             rounds: self.case.rounds_for(steady),
-            limits: Limits::new(ends.map_or(&[], |ends| &ends.expect.amounts), steady, self.total),
+            limits,
             within: ends.and_then(|ends| ends.expect.within),
             timeout: self.case.timeout(),
             view,
@@ -149,7 +153,8 @@ impl Ledger for Steps<'_> {
     }
 
     fn is_complete(&self) -> bool {
-        !self.case.needs.has(Feature::Streams) && !self.case.needs.has(Feature::Hardware)
+        let needs = &self.case.needs;
+        !needs.has(Feature::Streams) && !needs.has(Feature::Hardware) && !needs.runs_code()
     }
 
     fn blind_spots(&self) -> BlindSpots {

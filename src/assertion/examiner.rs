@@ -1,0 +1,145 @@
+//! Has a function called until the answer is clear, in a process that memback did not start.
+
+use crate::case::DEFAULT_TIMEOUT;
+use crate::figures::rounded_bytes;
+use crate::measure::{Budget, Recorder, until_clear};
+use crate::model::{OpError, Verdict};
+use crate::platform::{Device, Gpu, Host, Observer};
+use crate::record::{Attached, Findings, Heading, LiveBuffers};
+use crate::report;
+use crate::text::without_commands;
+use crate::units::Size;
+use std::time::{Duration, Instant};
+
+/// A warm-up, and enough rounds after it for three rises.
+const FEWEST_ROUNDS: u64 = 4;
+/// The driver's figure costs more than a quick round, so it is read at most this many times its cost apart.
+const READING_SPACING: u32 = 10;
+
+/// The function has raised an error, or its process has gone.
+pub struct Abandoned;
+
+/// The process that has the function.
+pub trait Subject {
+    /// Calls it, and waits for the GPU.
+    fn round(&mut self) -> Result<(), Abandoned>;
+
+    /// Holds this much device memory more than it otherwise would.
+    fn hold(&mut self, size: i64) -> Result<(), Abandoned>;
+
+    fn holders(&mut self, _sites: LiveBuffers) -> Vec<Option<String>> {
+        Vec::new()
+    }
+}
+
+pub struct Question {
+    pub name: String,
+    pub rounds: u64,
+    pub timeout: Duration,
+    /// The most device memory that a round may add at once.
+    pub peak: Option<Size>,
+}
+
+impl Question {
+    pub fn about(name: String) -> Question {
+        Question { name, rounds: 0, timeout: DEFAULT_TIMEOUT, peak: None }
+    }
+}
+
+/// The machine, or why it has no real GPU.
+pub fn real_host(device: Device) -> Result<Host, String> {
+    match Host::inspect(device)? {
+        host if !host.simulated => Ok(host),
+        _ if device == Device::Sim => Err("code needs a real GPU, and MEMBACK_DEVICE is `sim`".into()),
+        _ => Err("no NVIDIA driver (libcuda.so.1) was found".into()),
+    }
+}
+
+/// It lasts as long as the process that it examines.
+pub struct Examiner {
+    host: Host,
+    pub recorder: Attached,
+    /// The GPU on which the process has been found, and what gives the driver's figure for it there.
+    witness: Option<(Gpu, Box<dyn Observer>)>,
+}
+
+impl Examiner {
+    pub fn new(host: Host, recorder: Attached) -> Examiner {
+        recorder.pause();
+        Examiner { host, recorder, witness: None }
+    }
+
+    /// The recorder must have been restarted. A function that does not use the GPU is called only once.
+    pub fn examine(&mut self, question: &Question, subject: &mut dyn Subject) -> Result<Findings, Abandoned> {
+        self.recorder.begin();
+        subject.round()?;
+        self.recorder.end_round(None);
+        if self.recorder.has_seen_use() {
+            self.find_the_process(subject)?;
+            self.repeat(question, subject)?;
+        }
+        let heading =
+            Heading { subject: question.name.clone(), machine: Some(self.host.machine(self.gpu())), hooked: true };
+        let mut findings = self.recorder.findings(heading, false, |sites| subject.holders(sites));
+        if let Some(budget) = question.peak.filter(|_| findings.verdict == Verdict::Pass) {
+            hold_to_the_budget(&mut findings, budget.on(self.gpu().total));
+        }
+        Ok(findings)
+    }
+
+    fn gpu(&self) -> &Gpu {
+        self.witness.as_ref().map_or(&self.host.gpus[0], |(gpu, _)| gpu)
+    }
+
+    fn find_the_process(&mut self, subject: &mut dyn Subject) -> Result<(), Abandoned> {
+        for gpu in &self.host.gpus {
+            if self.witness.is_some() {
+                break;
+            }
+            let mut observer = self.host.observer(std::process::id());
+            let mut hold = |size| subject.hold(size).map_err(|Abandoned| OpError::broken("it has gone"));
+            if observer.find_per_process(gpu, &mut hold).map_err(|_| Abandoned)? {
+                self.witness = Some((gpu.clone(), observer));
+            }
+        }
+        Ok(())
+    }
+
+    fn repeat(&self, question: &Question, subject: &mut dyn Subject) -> Result<(), Abandoned> {
+        let gpu = self.gpu();
+        let room = self.host.with_free_memory().gpus[gpu.ordinal].free.unwrap_or(gpu.total);
+        let budget = Budget { fewest_rounds: question.rounds.max(FEWEST_ROUNDS), time: question.timeout, room };
+        let mut next_reading = Instant::now();
+        until_clear(&self.recorder, budget, || {
+            subject.round()?;
+            let now = Instant::now();
+            let mut figure = None;
+            if now >= next_reading {
+                figure = self.witness.as_ref().and_then(|(_, observer)| observer.per_process());
+                next_reading = now + now.elapsed() * READING_SPACING;
+            }
+            self.recorder.end_round(figure);
+            Ok(())
+        })
+    }
+}
+
+fn hold_to_the_budget(findings: &mut Findings, budget: i64) {
+    match findings.repeated.and_then(|repeated| repeated.peak) {
+        Some(peak) if peak <= budget => findings.reason += &format!(", and the peak is {}", rounded_bytes(peak)),
+        Some(peak) => {
+            let [peak, over, budget] = [peak, peak - budget, budget].map(rounded_bytes);
+            findings.verdict = Verdict::Fail;
+            findings.reason = format!("the peak is {peak}, which is {over} over the budget of {budget}");
+        }
+        None => {
+            findings.verdict = Verdict::Inconclusive;
+            findings.reason = "nothing grows, but the peak of JAX's arrays cannot be seen".into();
+        }
+    }
+}
+
+/// The report as a test runner shows it.
+pub fn plain_text(findings: &Findings) -> String {
+    without_commands(anstream::adapter::strip_str(&report::findings::text(findings)).to_string().trim_end())
+}

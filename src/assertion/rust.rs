@@ -1,0 +1,73 @@
+//! For a Rust test. The closure, the hook and the judge are all in its process.
+
+use super::examiner::{Abandoned, Examiner, Question, Subject, plain_text, real_host};
+use crate::model::Verdict;
+use crate::platform::Device;
+use crate::record::{Attached, Loaded};
+use std::panic::Location;
+use std::sync::{Mutex, PoisonError};
+
+/// Calls a closure again and again, and panics if the GPU memory that it holds keeps growing.
+///
+/// The message names the line that allocates, where the code has debug information. A warm-up and a bounded cache
+/// are no leak. The whole process is recorded, so run such tests under nextest, which gives each a process.
+///
+/// ```no_run
+/// let stream = cudarc::driver::CudaContext::new(0).unwrap().default_stream();
+/// memback::assert_no_leak(|| stream.alloc_zeros::<f32>(128).unwrap());
+/// ```
+///
+/// # Panics
+///
+/// If memory grows, and also if there is no answer: with no GPU, or if the closure is not seen to use one.
+#[track_caller]
+pub fn assert_no_leak<T>(mut function: impl FnMut() -> T) {
+    let caller = Location::caller();
+    let question = Question::about(format!("the closure at {}:{}", caller.file(), caller.line()));
+    if let Err(report) = examine(&question, &mut || drop(function())) {
+        panic!("{report}");
+    }
+}
+
+struct Closure<'a> {
+    function: &'a mut dyn FnMut(),
+    hook: &'a Loaded,
+}
+
+impl Subject for Closure<'_> {
+    fn round(&mut self) -> Result<(), Abandoned> {
+        (self.function)();
+        (self.hook.wait)();
+        Ok(())
+    }
+
+    fn hold(&mut self, size: i64) -> Result<(), Abandoned> {
+        (self.hook.hold)(size as u64);
+        Ok(())
+    }
+}
+
+fn start() -> Result<(Examiner, Loaded), String> {
+    let (host, mut hook) = (real_host(Device::Auto)?, None);
+    let recorder = Attached::start(|folder| Loaded::from(folder).map(|loaded| hook = Some(loaded)))?;
+    Ok((Examiner::new(host, recorder), hook.ok_or("the recorder does not load")?))
+}
+
+/// The error is the report.
+fn examine(question: &Question, function: &mut dyn FnMut()) -> Result<(), String> {
+    static STARTED: Mutex<Option<(Examiner, Loaded)>> = Mutex::new(None);
+    // A closure that panicked has left nothing half done here.
+    let mut started = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
+    let (examiner, hook) = match &mut *started {
+        Some(started) => started,
+        None => started.insert(start().map_err(|reason| format!("memback has no answer: {reason}"))?),
+    };
+    examiner.recorder.restart();
+    let findings = examiner.examine(question, &mut Closure { function, hook });
+    examiner.recorder.pause();
+    match findings {
+        Ok(findings) if findings.verdict == Verdict::Pass => Ok(()),
+        Ok(findings) => Err(plain_text(&findings)),
+        Err(Abandoned) => Err("memback has no answer".into()),
+    }
+}

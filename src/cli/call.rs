@@ -1,0 +1,171 @@
+//! `memback call`. It makes a case of one function, and runs that.
+
+use super::common::{Done, Format, note, one_allocator, say, tell};
+use super::findings::{ReportArgs, spare};
+use crate::allocator::DRIVER;
+use crate::case::{Action, Argument, Call, Case, Code, ENV_NAMES, Ends, Expect, Name, Step};
+use crate::model::{Error, Exit, Language, Mistake, Verdict};
+use crate::record::{Findings, Heading};
+use crate::report;
+use crate::run::{Loaded, Outcome, Probe, Runner, Settings, SettingsArgs, Test};
+use crate::text::{inert_lines, quoted};
+use crate::units::parse_duration;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+/// What the case calls the result of the set-up function.
+const STATE: &str = "state";
+
+/// Call one function again and again, and name the line at which its GPU memory grows
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  memback call serve.py:handle
+  memback call train.py:step --setup load --arg 64 --save cases/train-step.yaml
+  memback call ./libcodec.so:decode")]
+pub struct Args {
+    /// FILE.py:NAME, module:NAME or LIB.so:NAME
+    #[arg(value_name = "FUNCTION")]
+    target: String,
+    /// Call this function of the same code first, and give its result to each call
+    #[arg(long, value_name = "NAME")]
+    setup: Option<String>,
+    /// An argument for the set-up function, or else for the function: a number, a size, true, false or text
+    #[arg(long = "arg", value_name = "VALUE", allow_hyphen_values = true)]
+    arguments: Vec<String>,
+    /// Run at least this many rounds, for a leak that is rare or a cache that is large
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    rounds: Option<u64>,
+    /// How long loading, the set-up and those rounds may take. Further rounds take up to half as long [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// The allocator that the case runs on, such as torch [default: driver]
+    #[arg(long, value_name = "NAME")]
+    allocator: Option<String>,
+    /// Also save this as a case, in a new file
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    #[command(flatten)]
+    report: ReportArgs,
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
+
+/// The case is not the user's text, so a mistake in it has no place to show.
+fn input_error(mistake: Mistake) -> Error {
+    Error::Input([Some(mistake.message), mistake.help].into_iter().flatten().collect::<Vec<_>>().join("; "))
+}
+
+impl Args {
+    pub fn run(self, skip: Vec<String>) -> Done {
+        let settings = Settings::new(self.settings.clone(), skip)?;
+        let allocator = one_allocator(self.allocator.clone(), &settings)?;
+        let case = self.case(&allocator)?;
+        spare("--html", self.report.html.as_deref(), case.code.iter().map(|code| Path::new(&code.name.text)))?;
+        let loaded = Loaded::generated("call", &case, &settings).map_err(|broken| input_error(broken.mistake))?;
+        if let Some(path) = &self.save {
+            save(&case, path)?;
+        }
+
+        let probe = Probe::take(&settings)?;
+        let mut runner = Runner::new(&settings, &probe, None);
+        runner.attempts_once = true;
+        let mut outcome = runner.run(&Test::asked_for(loaded, &allocator, &settings, &probe)?);
+        let Some(mut findings) = outcome.findings.take() else { return self.without_findings(&outcome, &probe) };
+        findings.heading = self.heading(&probe);
+        self.report.deliver(&findings)
+    }
+
+    fn heading(&self, probe: &Probe) -> Heading {
+        Heading { subject: self.target.clone(), machine: Some(probe.machine.clone()), hooked: true }
+    }
+
+    fn case(&self, allocator: &str) -> Result<Case, Error> {
+        let parts = self.target.rsplit_once(':').filter(|(code, function)| !code.is_empty() && !function.is_empty());
+        let (code, function) = parts.ok_or_else(|| {
+            Error::Input(format!(
+                "{} names no function: write FILE.py:NAME, module:NAME or LIB.so:NAME",
+                quoted(&self.target)
+            ))
+        })?;
+        let mut code = Code::named(code.into()).map_err(input_error)?;
+        code.find("".as_ref()).map_err(input_error)?;
+
+        let given = self.arguments.iter().map(|text| match Argument::unquoted(text.into()) {
+            Argument::Word(word) => Argument::Constant(word.text.into()),
+            constant => constant,
+        });
+        let call = |function: &str, arguments: Vec<Argument>, name: Option<Name>| {
+            let arguments = arguments.into_iter().map(|argument| (None, argument)).collect();
+            vec![Step::from(Action::Call(Call { function: function.into(), arguments, name }.into()))]
+        };
+        let (setup, arguments) = match &self.setup {
+            Some(setup) => (call(setup, given.collect(), Some(STATE.into())), vec![Argument::Word(STATE.into())]),
+            None => (Vec::new(), given.collect()),
+        };
+        // A case does not inherit an allocator's settings, and the user's function should have them.
+        let env = ENV_NAMES.iter().filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?)));
+        Ok(Case {
+            about: Some(format!("GPU memory does not grow when `{function}` is called again and again.")),
+            allocators: if allocator == DRIVER { Vec::new() } else { vec![allocator.into()] },
+            code: Some(code),
+            setup,
+            steps: call(function, arguments, None),
+            rounds: self.rounds,
+            ends: vec![Ends { steady: true, no_growth: true, expect: Expect::default() }],
+            env: env.collect(),
+            timeout: self.timeout,
+            ..Case::default()
+        })
+    }
+
+    /// The code did not load, failed, or could not run here.
+    fn without_findings(&self, outcome: &Outcome, probe: &Probe) -> Done {
+        let Some(problem) = outcome.judgement.problems.last() else {
+            let reason = outcome.judgement.reason.as_deref().unwrap_or_default();
+            return Err(Error::NoAnswer(format!("{} was not judged: {reason}", self.target)));
+        };
+        let (reason, traceback) = problem.message.split_once('\n').unwrap_or((&problem.message, ""));
+        let mut details = inert_lines(traceback.trim_end());
+        if !outcome.output.is_empty() {
+            details += &format!("\nthe code printed:\n{}", inert_lines(&outcome.output));
+        }
+        let details = if details.is_empty() { details } else { format!("{}\n\n", details.trim_start()) };
+        if outcome.test.loaded.case.code.as_ref().is_some_and(|code| code.name.at == problem.at) {
+            tell(&details);
+            return Err(Error::Input(format!("{}: {reason}", self.target)));
+        }
+        if self.report.format == Format::Json {
+            tell(&details);
+            let findings = Findings::without_sites(Verdict::Fail, reason, self.heading(probe));
+            return self.report.deliver(&findings);
+        }
+        say(&format!("{details}{}", report::findings::verdict_line(Verdict::Fail, reason)));
+        Ok(Exit::Wrong)
+    }
+}
+
+/// Writes the case, in which the code is named from the case's own folder.
+fn save(case: &Case, path: &Path) -> Result<(), Error> {
+    let folder = Path::new(".").join(path.parent().unwrap_or(path));
+    let folder = std::fs::create_dir_all(&folder).and_then(|()| folder.canonicalize());
+    let folder = folder.map_err(|error| Error::io("write", path, error))?;
+    let mut case = case.clone();
+    if let Some(code) = case.code.as_mut().filter(|code| code.language != Language::PythonModule)
+        && let Some(found) = &code.found
+    {
+        code.name = relative(found.place.as_ref(), &folder).to_string_lossy().into();
+    }
+    if !crate::files::create(path, &case.to_yaml())? {
+        return Err(Error::Input(format!("{} exists already, and is left as it is", path.display())));
+    }
+    note(&format!("wrote {0}; `memback run --allow-code {0}` runs it", path.display()));
+    Ok(())
+}
+
+/// The way from a folder to a file. Both are absolute, and have no links in them.
+fn relative(file: &Path, folder: &Path) -> PathBuf {
+    let shared = file.components().zip(folder.components()).take_while(|(one, other)| one == other).count();
+    let up = folder.components().skip(shared).map(|_| Component::ParentDir);
+    up.chain(file.components().skip(shared)).collect()
+}

@@ -1,0 +1,93 @@
+"""Records the Python process that imports it, so that a function can be judged round by round."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from ctypes import CDLL, c_bool, c_uint64
+from typing import Any
+
+from memback_agent import Finder, Hook, JaxArrays, follow_cupy
+from memback_holders import holders_of
+
+HERE = os.path.dirname(__file__)
+IN_CYCLES = (
+    "some GPU memory came back only through Python's cycle collector, which memback ran after each call; "
+    "`gc.disable()` makes that a leak, with its line"
+)
+
+
+class Attached:
+    def __init__(self) -> None:
+        path = os.path.join(HERE, "hook.so")
+        self.hook = Hook(path, must_see_all=True)
+        # These calls let go of Python's lock, since the GPU may be waiting for a thread that needs it.
+        self.controls = CDLL(path)
+        self.controls.memback_frees.restype = c_uint64
+        self.controls.memback_hold.restype = c_bool
+        self.jax_arrays: JaxArrays | None = None
+        self.attach()
+        followers = {"torch": self.follow_torch, "cupy": follow_cupy, "jax": self.follow_jax}
+        finder = Finder(lambda: self.hook, dict(followers))
+        sys.meta_path.insert(0, finder)
+        for name in followers.keys() & sys.modules.keys():
+            finder.follow(name, sys.modules[name])
+
+    def attach(self) -> None:
+        self.controls.memback_attach(os.fsencode(os.path.join(HERE, "rings")))
+
+    def follow_torch(self, hook: Hook, torch: Any) -> None:
+        self.attach()
+
+    def follow_jax(self, hook: Hook, jax: Any) -> None:
+        self.jax_arrays = JaxArrays(hook, jax)
+
+    def call(self, function: Any, *arguments: Any, **keywords: Any) -> Any:
+        """Calls the user's code. Stacks end at this frame."""
+        result = function(*arguments, **keywords)
+        if type(result).__name__ == "coroutine":
+            import asyncio
+
+            return asyncio.run(result)
+        return result
+
+    def settle(self) -> None:
+        """Makes what is live now independent of when the collector last ran, and has the recorder know of it."""
+        self.ask_jax()
+        if gc.isenabled():
+            before = self.controls.memback_frees()
+            gc.collect()
+            self.ask_jax()
+            if self.controls.memback_frees() != before:
+                self.hook.note(IN_CYCLES.encode(), False)
+
+    def ask_jax(self) -> None:
+        try:
+            if self.jax_arrays:
+                self.jax_arrays.ask()
+        except Exception as error:
+            self.jax_arrays = None
+            self.hook.cannot_follow("JAX", error)
+
+    def wait(self) -> None:
+        self.controls.memback_wait()
+
+    def hold(self, size: int) -> None:
+        self.controls.memback_hold(c_uint64(size))
+
+    def empty_pinned_caches(self) -> None:
+        """Only these caches' own blocks can be followed, so a leak could hide in those that they have to spare."""
+        torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+        if torch and hasattr(getattr(torch, "_C", None), "_host_emptyCache") and torch.cuda.is_initialized():
+            torch._C._host_emptyCache()
+        if cupy and hasattr(cupy, "get_default_pinned_memory_pool"):
+            cupy.get_default_pinned_memory_pool().free_all_blocks()
+
+    def holders(self, sites: list[list[list[int]]], roots: dict[str, Any]) -> list[str | None]:
+        """What holds the buffers of each site. The verdict stands whatever goes wrong here."""
+        try:
+            return holders_of(sites, roots)
+        except Exception as error:
+            self.hook.note(f"what holds the memory could not be found: {error!r}".encode(), False)
+            return []

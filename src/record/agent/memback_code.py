@@ -1,0 +1,121 @@
+"""Loads the Python code of a case, and carries out its `call` steps."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import gc
+import importlib
+import inspect
+import linecache
+import os
+import sys
+import traceback
+import types
+from typing import Any
+
+from memback_attached import HERE, Attached
+
+Message = dict[str, Any]
+OUT_OF_MEMORY, UNKNOWN_ERROR = 2, 999
+
+
+class Code:
+    def __init__(self) -> None:
+        self.attached = Attached()
+        self.module = types.ModuleType("code")
+        # By its id, the name and the value of each result that the case has named.
+        self.results: dict[int, tuple[str, Any]] = {}
+
+    def answer(self, request: Message) -> Message:
+        what = request["do"]
+        if what == "holders":
+            return {"holders": self.attached.holders(request["sites"], dict(self.results.values()))}
+        try:
+            if what == "load":
+                return self.load(request["code"], request["functions"])
+            if what == "call":
+                self.call(request)
+            elif what == "drop":
+                del self.results[request["id"]]
+            reply = {}
+        except BaseException as error:
+            reply = failure(request.get("function"), error)
+        self.attached.settle()
+        return reply
+
+    def load(self, code: Message, functions: list[str]) -> Message:
+        sys.argv[:] = [code["place"]]
+        sys.path[:0] = code["folders"]
+        if code["language"] == "python_module":
+            self.module = importlib.import_module(code["place"])
+        else:
+            self.module = run_file(code["place"], code["source"])
+        for name in functions:
+            if not callable(self.function(name)):
+                known = [key for key, value in vars(self.module).items() if callable(value)]
+                near = "".join(f"; did you mean `{key}`?" for key in difflib.get_close_matches(name, known, n=1))
+                return {"error": "broken", "message": f"the code has no function `{name}`{near}"}
+        # The collector then passes over all that was imported, which would take it 200 ms each time.
+        gc.freeze()
+        return {}
+
+    def function(self, name: str) -> Any:
+        return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), self.module)
+
+    def call(self, request: Message) -> None:
+        function = self.function(request["function"])
+        given = request["arguments"]
+        arguments = [self.value(argument["value"]) for argument in given if not argument["keyword"]]
+        keywords = {argument["keyword"]: self.value(argument["value"]) for argument in given if argument["keyword"]}
+        if keywords:
+            # A case's keys have no letter case.
+            spelling = {name.lower(): name for name in parameters(function) or []}
+            keywords = {spelling.get(key, key): value for key, value in keywords.items()}
+        elif len(arguments) == 1 and arguments[0] is None and parameters(function) == []:
+            # A set-up function that returns nothing has nothing to pass on.
+            arguments = []
+        result = self.attached.call(function, *arguments, **keywords)
+        if request["keep"]:
+            self.results[request["keep"]["id"]] = request["keep"]["name"], result
+
+    def value(self, argument: Any) -> Any:
+        if isinstance(argument, dict):
+            return self.results[argument["result"]][1]
+        return [self.value(item) for item in argument] if isinstance(argument, list) else argument
+
+
+def parameters(function: Any) -> list[str] | None:
+    try:
+        return list(inspect.signature(function).parameters)
+    except (TypeError, ValueError):
+        return None
+
+
+def run_file(path: str, source: str | None) -> types.ModuleType:
+    """Runs a file as a module, so its `if __name__ == "__main__"` part is left out. It writes no bytecode."""
+    name = os.path.splitext(os.path.basename(path))[0]
+    module = types.ModuleType(name if name not in sys.modules else f"{name}_under_test")
+    module.__file__ = path
+    sys.modules[module.__name__] = module
+    if source is None:
+        with open(path, "rb") as file:
+            code = compile(file.read(), path, "exec", dont_inherit=True)
+    else:
+        linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
+        code = compile(source, path, "exec", dont_inherit=True)
+    exec(code, vars(module))
+    return module
+
+
+def failure(function: str | None, error: BaseException) -> Message:
+    """One line on an exception, and then its traceback without memback's own frames."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(HERE):
+        frames = frames.tb_next
+    details = "".join(traceback.format_exception(type(error), error, frames))
+    summary = ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
+    who = f"`{function}`" if function else f"loading the code in {sys.executable}"
+    code = OUT_OF_MEMORY if "outofmemory" in summary.lower().replace(" ", "") else UNKNOWN_ERROR
+    text = f"{who} raised {summary[:300]}\n{details[-20_000:]}"
+    return {"error": "call", "code": code, "message": text.encode(errors="replace").decode()}

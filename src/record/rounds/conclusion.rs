@@ -1,0 +1,204 @@
+//! From the series of some rounds to a verdict: does the code's memory grow, and where?
+
+use super::Rounds;
+use crate::figures::{how_many, rounded_bytes};
+use crate::judge::{Course, Further, Growth, Level, Rises, RuledOut, Standing, standing};
+use crate::measure::Recorded;
+use crate::model::{Cause, Verdict};
+use crate::record::frames::is_in_a_pinned_cache;
+use crate::record::process::Process;
+use crate::record::{Finding, Findings, Heading, Layer, Ledger, LiveBuffers, Repeated, Resource};
+use std::cmp::Reverse;
+
+/// With fewer rounds after the last rise, nothing has been shown.
+const FEWEST_QUIET_ROUNDS: u64 = 2;
+const MOST_SEGMENT_SITES: usize = 5;
+
+/// What the rounds show of one site.
+struct Judged {
+    index: usize,
+    growth: Growth,
+    is_clear: bool,
+    count: Standing,
+    bytes: Standing,
+    /// The last round in which it rose, unless it may do that by chance.
+    last_rise: u64,
+}
+
+struct Conclusion {
+    recorded: Recorded,
+    reason: String,
+    sites: Vec<Judged>,
+}
+
+impl Rounds {
+    fn judge_sites(&self, process: &Process) -> Vec<Judged> {
+        let gone = standing(&self.gone, Rises::AtFirst);
+        let judged = self.sites.iter().map(|(index, series)| {
+            // Libraries load kernels and keep events as they need them, and so do the caches of pinned memory.
+            let is_on_demand = matches!(process.sites.all[*index].sort.kind, Resource::Module | Resource::Event)
+                || process.sites.fullest_path(*index).is_some_and(|path| is_in_a_pinned_cache(&path.frames));
+            let rises = |by_chance: bool| if by_chance { Rises::ByChance } else { Rises::AtFirst };
+            let count = standing(&series.count, rises(is_on_demand));
+            // A buffer that is replaced by one of any size is now and then larger than it has been for a while.
+            let bytes = standing(&series.bytes, rises(is_on_demand || series.bytes.has_fallen()));
+            let (mut growth, mut is_clear) = worst([&count, &bytes].map(|it| (it.growth, it.is_clear)));
+            // New buffers may only be taking the place of old ones. That shows once the old ones are all gone.
+            if count.growth == Growth::Grows
+                && gone.growth == Growth::Grows
+                && 2.0 * gone.trend.rate >= count.trend.rate
+            {
+                (growth, is_clear) = (Growth::CannotTell, false);
+            }
+            let last_rise = if is_on_demand { 0 } else { count.trend.last_rise() };
+            Judged { index: *index, growth, is_clear, count, bytes, last_rise }
+        });
+        judged.collect()
+    }
+
+    fn conclude(&self, ledger: &Ledger, process: &Process) -> Conclusion {
+        let sites = self.judge_sites(process);
+        let at_sites = worst(sites.iter().map(|site| (site.growth, site.is_clear)));
+        let segments = standing(&self.segments, Rises::ByChance);
+        let unexplained = self.unexplained.as_ref().map(|series| standing(series, Rises::ByChance));
+        let totals = || std::iter::once(&segments).chain(&unexplained);
+        // A total rises with any site that does, so it counts only once the sites have come to rest.
+        let (growth, is_clear) = match at_sites {
+            (Growth::Flat | Growth::Levelled, _) => {
+                worst(totals().map(|it| (it.growth, it.is_clear)).chain([at_sites]))
+            }
+            rising => rising,
+        };
+        let rising = || sites.iter().filter(|site| site.growth == growth);
+        let place = rising().max_by_key(|site| site.bytes.trend.gained).map(|site| process.sites.place_of(site.index));
+        let rate = match place {
+            Some(_) => rising().map(|site| site.bytes.trend.rate).sum(),
+            None => totals().filter(|it| it.growth == growth).map(|it| it.trend.rate).fold(0.0, f64::max),
+        };
+        let per_round = if growth >= Growth::CannotTell { rate.round() as i64 } else { 0 };
+        let quiet = self.count - sites.iter().map(|site| site.last_rise).max().unwrap_or(0);
+        let ruled_out = RuledOut { rounds: quiet, under: 0 };
+
+        let (rate, rounds) = (rounded_bytes(per_round), how_many(self.count, "round"));
+        let leak = match &place {
+            _ if growth != Growth::Grows => None,
+            Some(place) => Some((Cause::Growing, format!("memory grows at {place}"))),
+            None if segments.growth == Growth::Grows => {
+                Some((Cause::Cached, format!("a cache grows by {rate} a round, though no site's buffers do")))
+            }
+            None => Some((Cause::Growing, format!("device memory grows by {rate} a round, with no known site"))),
+        };
+        let blindness = self.blindness(ledger, process);
+        let cut_short = !is_clear && (leak.is_some() || blindness.is_none());
+        let too_few = (growth == Growth::CannotTell || quiet < FEWEST_QUIET_ROUNDS).then(|| {
+            let at = place.map(|place| format!(" at {place}")).unwrap_or_default();
+            format!("memory may still have been rising{at} after {rounds}; a longer timeout allows more")
+        });
+        let doubt = blindness.or(too_few).filter(|_| leak.is_none());
+        let cause = leak.as_ref().map(|(cause, _)| *cause);
+        let reason = leak.map(|(_, reason)| reason).or(doubt.clone()).unwrap_or_else(|| ruled_out.to_string());
+        let further = Further { growth, rounds: self.count, per_round, ruled_out, cut_short };
+        Conclusion { recorded: Recorded { further, cause, doubt }, reason, sites }
+    }
+
+    /// Why seeing no growth shows nothing.
+    fn blindness(&self, ledger: &Ledger, process: &Process) -> Option<String> {
+        if let Some(gap) = ledger.gaps.first() {
+            return Some(format!("no growth was seen, but {gap}"));
+        }
+        // JAX is asked after each round, so it is followed even if it has had no array to tell of.
+        if let Some(layer) = ledger.unseen_caches(process).find(|layer| *layer != Layer::Jax) {
+            return Some(layer.could_not_be_followed());
+        }
+        (!self.has_seen_use()).then(|| "the code was not seen to allocate GPU memory or to launch a kernel".into())
+    }
+
+    pub fn judge(&self, ledger: &Ledger) -> Recorded {
+        self.conclude(ledger, ledger.processes.values().next().unwrap_or(&Process::default())).recorded
+    }
+
+    /// The findings, and the live buffers of each site that they blame.
+    pub fn findings(&self, ledger: &Ledger, heading: Heading, keeps_too_much: bool) -> (Findings, LiveBuffers) {
+        let nothing = Process::default();
+        let process = ledger.processes.values().next().unwrap_or(&nothing);
+        let Conclusion { recorded, mut reason, sites } = self.conclude(ledger, process);
+        let mut cause = recorded.cause;
+        if cause.is_none() && keeps_too_much {
+            (cause, reason) = (Some(Cause::NeverFreed), "some memory was never freed".into());
+        }
+        let verdict = match (cause, &recorded.doubt) {
+            (Some(_), _) => Verdict::Leak,
+            (None, Some(_)) => Verdict::Inconclusive,
+            (None, None) => Verdict::Pass,
+        };
+        let is_blamed = |site: &Finding| match cause {
+            Some(Cause::NeverFreed) => site.course.held.bytes > 0,
+            Some(Cause::Cached) => site.sort.is_segment,
+            Some(_) => site.course.growth == Growth::Grows,
+            None => site.course.growth == Growth::CannotTell,
+        };
+        let mut found = self.describe(process, &sites, cause);
+        found.sort_by_key(|(_, site)| Reverse((is_blamed(site), site.course.held.bytes, site.course.held.count)));
+        let blamed = found.iter().filter(|(_, site)| is_blamed(site)).count();
+        let live = found[..blamed].iter().map(|(index, _)| process.live_at(*index)).collect();
+
+        let mut notes: Vec<String> = ledger.gaps.iter().filter(|gap| !reason.contains(*gap)).cloned().collect();
+        if self.unexplained.is_none() && self.has_seen_use() {
+            notes.push(
+                "the driver's own figure for the process could not be read, so only what the recorder sees is judged"
+                    .into(),
+            );
+        }
+        let repeated = Repeated { rounds: self.count, time: self.began.elapsed(), peak: self.peak(process) };
+        let findings = Findings {
+            cause,
+            sites: found.into_iter().map(|(_, site)| site).collect(),
+            blamed,
+            notes,
+            time: ledger.latest,
+            repeated: Some(repeated),
+            ..Findings::without_sites(verdict, &reason, heading)
+        };
+        (findings, live)
+    }
+
+    /// A finding for each site that has changed, with its index.
+    fn describe(&self, process: &Process, sites: &[Judged], cause: Option<Cause>) -> Vec<(usize, Finding)> {
+        let level = |index: usize| process.sites.all[index].timeline.level();
+        let held = |index: usize| level(index).minus(self.baseline.levels.get(index).copied().unwrap_or_default());
+        let mut courses: Vec<(usize, Course)> =
+            sites.iter().map(|site| (site.index, site.course(held(site.index)))).collect();
+        if cause == Some(Cause::Cached) {
+            let is_wanted = |index: &usize| process.sites.all[*index].sort.is_segment && held(*index).bytes > 0;
+            let mut segments: Vec<usize> = (0..process.sites.all.len()).filter(is_wanted).collect();
+            segments.sort_by_key(|index| Reverse(held(*index).bytes));
+            segments.truncate(MOST_SEGMENT_SITES);
+            courses.extend(segments.into_iter().map(|index| (index, Course::of(Growth::Grows, held(index)))));
+        }
+        let finding = |(index, course): (usize, Course)| {
+            let left = if cause == Some(Cause::NeverFreed) { course.held } else { Level::default() };
+            Some((index, Finding { left, ..process.sites.finding_with(index, process.pid, course)? }))
+        };
+        courses.into_iter().filter_map(finding).collect()
+    }
+}
+
+impl Judged {
+    fn course(&self, held: Level) -> Course {
+        Course {
+            byte_rate: self.bytes.trend.rate,
+            count_rate: self.count.trend.rate,
+            comes_in_waves: self.count.trend.wave > 1,
+            ..Course::of(self.growth, held)
+        }
+    }
+}
+
+/// The worst growth of several, and whether that is clear. One clear leak is enough, and a pass needs them all.
+fn worst(standings: impl IntoIterator<Item = (Growth, bool)>) -> (Growth, bool) {
+    let standings: Vec<(Growth, bool)> = standings.into_iter().collect();
+    match standings.iter().map(|(growth, _)| *growth).max().unwrap_or(Growth::Flat) {
+        Growth::Grows => (Growth::Grows, standings.contains(&(Growth::Grows, true))),
+        growth => (growth, standings.iter().all(|(_, is_clear)| *is_clear)),
+    }
+}

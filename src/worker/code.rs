@@ -1,0 +1,44 @@
+//! Loads a case's own code beneath the recorder, and asks afterwards what that has found.
+
+use crate::case::Case;
+use crate::judge::{Problem, Stop, Trace};
+use crate::measure::Instruments;
+use crate::model::{Cause, CodeFile, CodeOp, Language, Op};
+use crate::record::{Attached, Findings, Heading, Loaded};
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+/// Returns the recorder, which the instruments have too.
+pub fn load(code: &CodeFile, case: &Case, instruments: &mut Instruments) -> Result<Arc<Attached>, Stop> {
+    let at = case.code.as_ref().map(|code| code.name.at).unwrap_or_default();
+    instruments.journal.reach(at);
+    let backend = &mut instruments.meters.session.backend;
+    let mut ask = |request| backend.apply(&Op::Code(request)).map(drop).map_err(|error| error.to_string());
+    let attach = |folder: &Path| match code.language {
+        Language::Library => Loaded::from(folder).map(drop),
+        Language::PythonFile | Language::PythonModule => {
+            ask(CodeOp::Attach { folder: folder.to_string_lossy().into() })
+        }
+    };
+    let recorder = Arc::new(Attached::start(attach).map_err(Stop::Inconclusive)?);
+    let functions: BTreeSet<String> = case.calls().map(|call| call.function.text.clone()).collect();
+    ask(CodeOp::Load { code: code.clone(), functions: Vec::from_iter(functions) })
+        .map_err(|message| Stop::Broken(Problem::new(at, message)))?;
+    instruments.recorder = Some(recorder.clone());
+    Ok(recorder)
+}
+
+/// What the recorder has found, if its rounds came to their end. Its notes become the case's.
+pub fn findings(recorder: &Attached, trace: &mut Trace, instruments: &mut Instruments) -> Option<Box<Findings>> {
+    let has_run = trace.ruled_out.is_some() || trace.evidence.as_ref().is_some_and(|it| it.further.is_some());
+    if !has_run && !matches!(trace.stop, Some(Stop::Inconclusive(_))) {
+        return None;
+    }
+    let keeps_too_much = trace.evidence.as_ref().is_some_and(|evidence| evidence.recorded == Some(Cause::NeverFreed));
+    let backend = &mut instruments.meters.session.backend;
+    let holders = |sites| backend.apply(&Op::Code(CodeOp::Holders { sites })).unwrap_or_default().holders;
+    let findings = recorder.findings(Heading { hooked: true, ..Heading::default() }, keeps_too_much, holders);
+    trace.notes.extend(findings.notes.iter().cloned());
+    Some(findings.into())
+}
