@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import os
 import subprocess
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +50,20 @@ def build(source: Path, program: Path) -> Path:
     """Compiles a C program against the toolkit's headers."""
     call(*os.environ.get("NVCC", "nvcc").split(), "-O2", "-o", program, source, "-lcuda", check=True)
     return program
+
+
+@contextmanager
+def neighbour() -> Iterator[None]:
+    """Meanwhile another process allocates and frees all the time."""
+    with tempfile.TemporaryDirectory() as folder:
+        program = build(HERE / "neighbour.c", Path(folder, "neighbour"))
+        with subprocess.Popen([program], stdout=subprocess.PIPE) as process:
+            try:
+                assert process.stdout and process.stdout.readline()
+                yield
+                assert process.poll() is None, "the neighbour did not last"
+            finally:
+                process.kill()
 
 
 def build_exports(tests: Sequence[Result], folder: Path) -> list[list[str | Path]]:

@@ -6,13 +6,12 @@ usage: noise.py [CLEAN RUNS] [LEAKING RUNS]
 from __future__ import annotations
 
 import itertools
-import subprocess
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
-from common import HERE, Result, build, run, summary
+from common import Result, neighbour, run, summary
 
 CLEAN = """device/alloc-free device/one-byte device/free-oldest-first device/checkerboard device/reuse device/copies
 device/intact-beside-churn device/double-free pinned/alloc-free pinned/packing pinned/staging
@@ -39,15 +38,8 @@ def report(title: str, results: list[Result], right: str) -> bool:
 
 
 clean_runs, leaking_runs = map(int, sys.argv[1:] or ["300", "100"])
-with tempfile.TemporaryDirectory() as folder:
-    program = build(HERE / "neighbour.c", Path(folder, "neighbour"))
-    with subprocess.Popen([program], stdout=subprocess.PIPE) as neighbour:
-        try:
-            assert neighbour.stdout and neighbour.stdout.readline()
-            fine = not clean_runs or report("clean", repeated(CLEAN, clean_runs), "pass")
-            for fault, cases in LEAKING.items():
-                fine &= report(fault, repeated(cases, leaking_runs // 2, "--fault", fault), "leak")
-            assert neighbour.poll() is None, "the neighbour did not last"
-        finally:
-            neighbour.kill()
+with neighbour():
+    fine = not clean_runs or report("clean", repeated(CLEAN, clean_runs), "pass")
+    for fault, cases in LEAKING.items():
+        fine &= report(fault, repeated(cases, leaking_runs // 2, "--fault", fault), "leak")
 sys.exit(not fine)

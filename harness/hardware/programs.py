@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import argparse
 import json
-import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import HERE, MEMBACK, build, call
+from common import HERE, MEMBACK, call, neighbour
 
 
 @dataclass
@@ -73,15 +73,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:
         folder = Path(scratch)
         trials = [trial for some in pool.map(lambda source: trials_of(source, folder), sources) for trial in some]
-        neighbour = subprocess.Popen(build(HERE / "neighbour.c", folder / "neighbour")) if options.neighbour else None
-        try:
+        with neighbour() if options.neighbour else nullcontext():
             for turn in range(options.times):
                 recordings = (options.keep or folder) / str(turn + 1)
                 recordings.mkdir(parents=True, exist_ok=True)
                 results += pool.map(is_right, trials, [recordings] * len(trials), [options.compare] * len(trials))
-        finally:
-            if neighbour:
-                neighbour.kill()
     print(f"{sum(results)} of {len(results)} right")
     raise SystemExit(not all(results))
 

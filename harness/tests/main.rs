@@ -2,6 +2,7 @@
 //! they use the simulated one, or a stand-in for libcuda that they compile.
 
 mod allocators;
+mod code;
 mod commands;
 mod diff;
 mod driver;

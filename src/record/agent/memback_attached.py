@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
+import types
 from ctypes import CDLL, c_bool, c_uint64
 from typing import Any
 
@@ -18,6 +19,14 @@ IN_CYCLES = (
 )
 
 
+def awaited(result: Any) -> Any:
+    if type(result) is not types.CoroutineType:
+        return result
+    import asyncio
+
+    return asyncio.run(result)
+
+
 class Attached:
     def __init__(self) -> None:
         path = os.path.join(HERE, "hook.so")
@@ -29,13 +38,18 @@ class Attached:
         self.jax_arrays: JaxArrays | None = None
         self.attach()
         followers = {"torch": self.follow_torch, "cupy": follow_cupy, "jax": self.follow_jax}
-        finder = Finder(lambda: self.hook, dict(followers))
-        sys.meta_path.insert(0, finder)
+        self.finder = Finder(lambda: self.hook, dict(followers))
+        sys.meta_path.insert(0, self.finder)
         for name in followers.keys() & sys.modules.keys():
-            finder.follow(name, sys.modules[name])
+            self.finder.follow(name, sys.modules[name])
 
     def attach(self) -> None:
         self.controls.memback_attach(os.fsencode(os.path.join(HERE, "rings")))
+
+    def detach(self) -> None:
+        """The judge is gone, so nothing more may wait for it."""
+        self.controls.memback_detach()
+        self.finder.waiting.clear()
 
     def follow_torch(self, hook: Hook, torch: Any) -> None:
         self.attach()
@@ -43,14 +57,12 @@ class Attached:
     def follow_jax(self, hook: Hook, jax: Any) -> None:
         self.jax_arrays = JaxArrays(hook, jax)
 
-    def call(self, function: Any, *arguments: Any, **keywords: Any) -> Any:
-        """Calls the user's code. Stacks end at this frame."""
-        result = function(*arguments, **keywords)
-        if type(result).__name__ == "coroutine":
-            import asyncio
+    def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        """Calls the user's code. Stacks end at this frame.
 
-            return asyncio.run(result)
-        return result
+        The result gets no name here: an exception keeps the frames that it came from, and would be in a cycle.
+        """
+        return awaited(function(*arguments, **keywords))
 
     def settle(self) -> None:
         """Makes what is live now independent of when the collector last ran, and has the recorder know of it."""

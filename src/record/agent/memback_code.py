@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import functools
 import gc
 import importlib
 import inspect
@@ -61,7 +60,10 @@ class Code:
         return {}
 
     def function(self, name: str) -> Any:
-        return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), self.module)
+        found: Any = self.module
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return found
 
     def call(self, request: Message) -> None:
         function = self.function(request["function"])
@@ -75,9 +77,11 @@ class Code:
         elif len(arguments) == 1 and arguments[0] is None and parameters(function) == []:
             # A set-up function that returns nothing has nothing to pass on.
             arguments = []
-        result = self.attached.call(function, *arguments, **keywords)
-        if request["keep"]:
-            self.results[request["keep"]["id"]] = request["keep"]["name"], result
+        self.keep(request["keep"], self.attached.call(function, *arguments, **keywords))
+
+    def keep(self, named: Message | None, result: Any) -> None:
+        if named:
+            self.results[named["id"]] = named["name"], result
 
     def value(self, argument: Any) -> Any:
         if isinstance(argument, dict):

@@ -22,7 +22,9 @@ class Buffers:
     """The live buffers of some sites, each as its address and its size."""
 
     def __init__(self, sites: list[list[list[int]]]) -> None:
-        self.all = sorted((start, start + max(size, 1), site) for site, live in enumerate(sites) for start, size in live)
+        self.all = sorted(
+            (start, start + max(size, 1), site) for site, live in enumerate(sites) for start, size in live
+        )
         # The request lists every address, and is no holder.
         self.request = sites
         self.starts = [start for start, _, _ in self.all]

@@ -46,6 +46,12 @@ fn add_detours() -> Result<(), String> {
     detours.add(&PROFILER, in_front_of_the_profiler as *const () as usize)
 }
 
+/// Stops recording for good. The jumps stay, and pass each call on.
+#[unsafe(no_mangle)]
+pub extern "C" fn memback_detach() {
+    recorder::pause();
+}
+
 /// How many things the process has freed.
 #[unsafe(no_mangle)]
 pub extern "C" fn memback_frees() -> u64 {

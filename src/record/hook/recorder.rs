@@ -85,6 +85,12 @@ pub fn start() {
     }
 }
 
+pub fn pause() {
+    if let Some(header) = header() {
+        header.paused.store(1, Ordering::Relaxed);
+    }
+}
+
 pub fn count_work() {
     if let Some(header) = header() {
         header.work.fetch_add(1, Ordering::Relaxed);

@@ -21,7 +21,7 @@ pub struct Header {
     pub work: AtomicU64,
     /// Not 0 once the hook has had to stop.
     pub gave_up: AtomicU64,
-    /// memback sets this to 1 while it wants no records.
+    /// It is 1 while no records are wanted.
     pub paused: AtomicU64,
     _apart: [u64; 12],
     /// How many slots have ever been read.

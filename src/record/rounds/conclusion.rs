@@ -7,7 +7,7 @@ use crate::measure::Recorded;
 use crate::model::{Cause, Verdict};
 use crate::record::frames::is_in_a_pinned_cache;
 use crate::record::process::Process;
-use crate::record::{Finding, Findings, Heading, Layer, Ledger, LiveBuffers, Repeated, Resource};
+use crate::record::{Finding, Findings, Frame, Heading, Layer, Ledger, LiveBuffers, Repeated, Resource};
 use std::cmp::Reverse;
 
 /// With fewer rounds after the last rise, nothing has been shown.
@@ -131,18 +131,25 @@ impl Rounds {
             (None, Some(_)) => Verdict::Inconclusive,
             (None, None) => Verdict::Pass,
         };
-        let is_blamed = |site: &Finding| match cause {
+        let mut found = self.describe(process, &sites, cause);
+        let is_at_fault = |site: &Finding| match cause {
             Some(Cause::NeverFreed) => site.course.held.bytes > 0,
             Some(Cause::Cached) => site.sort.is_segment,
             Some(_) => site.course.growth == Growth::Grows,
             None => site.course.growth == Growth::CannotTell,
         };
-        let mut found = self.describe(process, &sites, cause);
+        // What a library keeps for each lost buffer, such as an event from a thread of its own, only follows from it.
+        let is_users_own = |site: &Finding| site.frame().is_some_and(Frame::is_users_own);
+        let has_a_line = found.iter().any(|(_, site)| is_at_fault(site) && is_users_own(site));
+        let is_blamed = |site: &Finding| is_at_fault(site) && (is_users_own(site) || !has_a_line);
         found.sort_by_key(|(_, site)| Reverse((is_blamed(site), site.course.held.bytes, site.course.held.count)));
         let blamed = found.iter().filter(|(_, site)| is_blamed(site)).count();
         let live = found[..blamed].iter().map(|(index, _)| process.live_at(*index)).collect();
 
         let mut notes: Vec<String> = ledger.gaps.iter().filter(|gap| !reason.contains(*gap)).cloned().collect();
+        for (_, site) in found[blamed..].iter().filter(|(_, site)| is_at_fault(site)) {
+            notes.push(format!("a library also holds {}, at {}", site.amount(site.course.held), site.place()));
+        }
         if self.unexplained.is_none() && self.has_seen_use() {
             notes.push(
                 "the driver's own figure for the process could not be read, so only what the recorder sees is judged"

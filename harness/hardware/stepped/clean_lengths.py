@@ -1,0 +1,21 @@
+"""Trains on pinned batches of random lengths, and keeps the last output. Both caches take more now and then."""
+
+import random
+from types import SimpleNamespace
+
+import torch
+
+
+def setup(fixed):
+    model = torch.nn.TransformerEncoderLayer(256, 4, batch_first=True).cuda()
+    return SimpleNamespace(model=model, optimizer=torch.optim.AdamW(model.parameters()), last=None)
+
+
+def step(state):
+    batch = torch.randn(8, random.randint(16, 512), 256).pin_memory().to("cuda", non_blocking=True)
+    with torch.autocast("cuda"):
+        output = state.model(batch)
+    output.float().square().mean().backward()
+    state.optimizer.step()
+    state.optimizer.zero_grad()
+    state.last = output.detach()
