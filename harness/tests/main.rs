@@ -17,5 +17,6 @@ mod search;
 mod signals;
 mod snapshots;
 mod support;
+mod upgrades;
 mod verdicts;
 mod watch;

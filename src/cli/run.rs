@@ -3,6 +3,7 @@
 use super::common::{CaseArgs, Done, Format, note, progress, say};
 use crate::case::{Project, Warning};
 use crate::model::{Error, Exit, Machine, Verdict};
+use crate::report::junit::Junit;
 use crate::report::{html, json, text};
 use crate::run::{Outcome, Probe, Review, Settings, SettingsArgs, SnapshotArgs, Tally, run_all};
 use crate::snapshot::{Checked, Status, Store};
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 Examples:
   memback run --device cuda --skip managed
   memback run cases/reports --allocator torch,cupy --html report.html
+  memback run --device cuda --strict --junit junit.xml
   memback run --device sim --fault no-free:pinned")]
 pub struct Args {
     #[command(flatten)]
@@ -25,6 +27,9 @@ pub struct Args {
     /// Also write the results as one web page
     #[arg(long, value_name = "FILE", value_parser = super::common::page)]
     html: Option<PathBuf>,
+    /// Also write the results in JUnit's XML. It has a failure or an error unless the exit code is 0
+    #[arg(long, value_name = "FILE", value_parser = super::common::page)]
+    junit: Option<PathBuf>,
     #[command(flatten)]
     settings: SettingsArgs,
     #[command(flatten)]
@@ -33,9 +38,30 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, skip: Vec<String>) -> Done {
+        let mut junit = Junit::new(self.snapshots.strict);
+        let Some(path) = self.junit.clone() else { return self.run_cases(skip, &mut junit) };
+        if self.html.as_ref() == Some(&path) {
+            return Err(Error::Input(format!("--html and --junit both name {}", path.display())));
+        }
+        // A run that is killed must not leave the results of an earlier one. A pipe has none, and takes one document.
+        if path.is_file() || !path.exists() {
+            let mut unfinished = Junit::new(false);
+            unfinished.add_error(&Error::NoAnswer("the run did not finish".into()));
+            crate::files::replace(&path, &unfinished.into_xml()?)?;
+        }
+        let done = self.run_cases(skip, &mut junit);
+        if let Err(error) = &done {
+            junit.add_error(error);
+        }
+        crate::files::replace(&path, &junit.into_xml()?)?;
+        done
+    }
+
+    fn run_cases(self, skip: Vec<String>, junit: &mut Junit) -> Done {
         let settings = Settings::new(self.settings, skip)?;
         let project = Project::find();
         let (suite, selection) = self.cases.load(&project, &settings)?;
+        junit.add_broken(&suite.broken);
         let mut tests = selection.tests(&suite.cases, &settings);
         let faults = &settings.policy.faults;
         let as_text = self.format == Format::Text;
@@ -67,6 +93,8 @@ impl Args {
 
         let review = Review { suite: &suite, selection: &selection, settings: &settings, tests: &tests };
         let warnings = review.of_run(&outcomes, machine, store.as_ref());
+        junit.add_outcomes(&outcomes, machine);
+        junit.add_warnings(&warnings);
         if as_text {
             say_details(&outcomes, &warnings, machine);
             advise(&review, &outcomes, machine, store.as_ref());

@@ -1,4 +1,4 @@
-//! Results as text, JSON, Markdown and HTML.
+//! Results as text, JSON, Markdown, HTML and XML.
 
 mod diagnostic;
 pub mod diff;
@@ -6,6 +6,7 @@ pub mod findings;
 pub mod findings_page;
 pub mod html;
 pub mod json;
+pub mod junit;
 mod plot;
 pub mod text;
 

@@ -1,0 +1,3 @@
+//! Deciding on an upgrade, and the CI around it.
+
+mod junit;
