@@ -1,131 +1,90 @@
 //! `memback init`.
 
-use super::common::{Done, note, say};
+mod harness;
+mod workflow;
+
+use super::common::{Done, say};
 use crate::allocator::DRIVER;
 use crate::case::Project;
 use crate::case::schema::schema;
 use crate::files;
 use crate::model::{Error, Exit, Kind};
+use harness::Harness;
 use std::path::{Path, PathBuf};
-use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table, table, value};
+use workflow::Workflow;
 
 pub const SCHEMA: &str = "memback.schema.json";
-/// memback is in no registry, so a version alone would not find it.
-const BUILT_FROM: &str = env!("CARGO_MANIFEST_DIR");
-const TEST: &str = "memback_cases";
-const MAIN: &str = "\
-//! One test for each case in `cases/`, and for each of memback's own.
+const MANIFEST: &str = "Cargo.toml";
 
-fn main() -> std::process::ExitCode {
-    memback::harness(memback::Cases::OwnAndBuiltIn)
-}
-";
-
-/// Set up a repository with an example case and the schema for editors. No file is overwritten
+/// Set up a repository: an example case, the schema for editors, and a way to run them in CI. No file is overwritten
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  memback init\n  memback init --harness --from ../memback")]
+#[command(after_help = "\
+Examples:
+  memback init --from https://example.org/memback.git    with a GitHub workflow that needs no Cargo.toml
+  memback init --harness --from ../memback               with a nextest harness for the crate")]
 pub struct Args {
     /// The folder to set up [default: the current one]
     folder: Option<PathBuf>,
-    /// Also give the crate there a nextest harness, which runs the built-in suite beside its own cases
+    /// Give the crate there a nextest harness, which runs the built-in suite beside its own cases
     #[arg(long, alias = "nextest")]
     harness: bool,
-    /// Where the crate gets memback: a path or a git URL [default: where this program was built from]
-    #[arg(long, value_name = "SOURCE", requires = "harness")]
+    /// Where the harness or the workflow gets memback: a path or a git URL, or for the workflow a wheel
+    /// [default: where this program was built from; for the workflow, the repository's variable MEMBACK_FROM]
+    #[arg(long, value_name = "SOURCE")]
     from: Option<String>,
 }
 
-/// The URL that Cargo takes, if this is one, or is git's short form `user@host:path`.
-fn git_url(source: &str) -> Option<String> {
-    let short = || source.split_once(':').filter(|(host, _)| host.contains('@') && !host.contains('/'));
-    source.contains("://").then(|| source.into()).or_else(|| short().map(|(host, path)| format!("ssh://{host}/{path}")))
+/// The URL, if this is one, or is git's short form `user@host:path`.
+fn url(source: &str) -> Option<String> {
+    if source.contains("://") {
+        return Some(source.into());
+    }
+    let (host, path) = source.split_once(':')?;
+    (host.contains('@') && !host.contains('/')).then(|| format!("ssh://{host}/{path}"))
 }
 
-fn write(path: &str, text: &str) -> Result<bool, Error> {
+/// Writes a file unless it exists, and says which.
+fn write(path: impl AsRef<Path>, text: &str) -> Result<bool, Error> {
     let written = files::create(path.as_ref(), text)?;
-    say(&format!("{} {path}\n", if written { "wrote" } else { "kept " }));
+    say(&format!("{} {}\n", if written { "wrote" } else { "kept " }, path.as_ref().display()));
     Ok(written)
 }
 
 impl Args {
     pub fn run(mut self) -> Done {
-        // Cargo takes a path from the crate's folder, and the user gave it from this one.
-        if let Some(from) = self.from.as_mut().filter(|from| self.folder.is_some() && git_url(from).is_none()) {
-            *from = std::path::absolute(&*from)
-                .map_err(|error| Error::io("find", from.as_ref(), error))?
-                .to_string_lossy()
-                .into();
-        }
-        if let Some(folder) = &self.folder {
-            std::fs::create_dir_all(folder)
-                .and_then(|()| std::env::set_current_dir(folder))
-                .map_err(|error| Error::io("use", folder, error))?;
-        }
-        // A crate that cannot take the harness is found out before anything is written.
-        let manifest = self.harness.then(|| self.manifest()).transpose()?;
+        self.enter_folder()?;
+        // What cannot be set up is found out before anything is written.
+        let from = self.from.as_deref();
+        let harness = self.harness.then(|| Harness::plan(from)).transpose()?;
+        let wants_workflow = !self.harness && (from.is_some() || !Path::new(MANIFEST).exists());
+        let workflow = wants_workflow.then(|| Workflow::plan(from)).transpose()?;
+
         write(SCHEMA, &schema())?;
         let project = Project::at(PathBuf::new());
         let example = project.cases_folder().join("example.yaml");
-        write(&example.to_string_lossy(), &super::new::template(&project.root, &example, Kind::Device, DRIVER, None))?;
+        write(&example, &super::new::template(&project.root, &example, Kind::Device, DRIVER, None))?;
         write("snapshots/.gitignore", "*.snap.new\n*.snap.failed\n")?;
-        if let Some(manifest) = manifest {
-            write(&format!("tests/{TEST}.rs"), MAIN)?;
-            let config = include_str!("../templates/nextest.toml");
-            if !write(".config/nextest.toml", config)?
-                && !std::fs::read_to_string(".config/nextest.toml").is_ok_and(|text| text.contains(TEST))
-            {
-                note("add this to .config/nextest.toml:");
-                say(config);
-            }
-            if let Some(text) = manifest {
-                files::replace("Cargo.toml".as_ref(), &text)?;
-                say("added the test and its dependency to Cargo.toml\n");
-            }
+        if let Some(harness) = harness {
+            harness.write()?;
+        }
+        if let Some(workflow) = workflow {
+            workflow.write()?;
         }
         say(if self.harness { "next: cargo nextest run\n" } else { "next: memback run --builtin\n" });
         Ok(Exit::Fine)
     }
 
-    /// The crate's manifest with the harness in it, or `None` if it has that already.
-    fn manifest(&self) -> Result<Option<String>, Error> {
-        let path = Path::new("Cargo.toml");
-        let unusable = |why: &dyn std::fmt::Display| Error::io("add the harness to", path, why);
-        let before = std::fs::read_to_string(path).map_err(|error| unusable(&error))?;
-        let mut manifest: DocumentMut =
-            before.parse().map_err(|error: toml_edit::TomlError| unusable(&error.message()))?;
-        if !manifest.contains_key("package") {
-            return Err(unusable(&"it has no [package]; run this in one of the workspace's crates"));
+    fn enter_folder(&mut self) -> Result<(), Error> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        // The user gave the path from the current folder, and it will be read from the other.
+        if let Some(from) = &mut self.from
+            && url(from).is_none()
+        {
+            let absolute = std::path::absolute(&*from).map_err(|error| Error::io("find", from.as_ref(), error))?;
+            *from = absolute.to_string_lossy().into();
         }
-        let mut source = InlineTable::new();
-        match self.from.as_deref() {
-            Some(from) => match git_url(from) {
-                Some(url) => source.insert("git", url.into()),
-                None => source.insert("path", from.into()),
-            },
-            None => source.insert("path", BUILT_FROM.into()),
-        };
-        let lists_it =
-            |section| manifest.get(section).is_some_and(|dependencies: &Item| dependencies.get("memback").is_some());
-        if !lists_it("dependencies") && !lists_it("dev-dependencies") {
-            if self.from.is_none() {
-                note(&format!(
-                    "the crate gets memback from {BUILT_FROM}; for other machines, put a git URL in Cargo.toml"
-                ));
-            }
-            let dependencies = manifest.entry("dev-dependencies").or_insert(table()).as_table_like_mut();
-            dependencies
-                .ok_or_else(|| unusable(&"`dev-dependencies` is no table"))?
-                .entry("memback")
-                .or_insert(value(source));
-        } else if self.from.is_some() {
-            note("Cargo.toml names memback already, so --from changes nothing");
-        }
-        let tests =
-            manifest.entry("test").or_insert(Item::ArrayOfTables(ArrayOfTables::new())).as_array_of_tables_mut();
-        let tests = tests.ok_or_else(|| unusable(&"its tests are not written as [[test]]"))?;
-        if !tests.iter().any(|test| test.get("name").and_then(Item::as_str) == Some(TEST)) {
-            tests.push(Table::from_iter([("name", value(TEST)), ("harness", value(false))]));
-        }
-        Ok(Some(manifest.to_string()).filter(|after| *after != before))
+        std::fs::create_dir_all(folder)
+            .and_then(|()| std::env::set_current_dir(folder))
+            .map_err(|error| Error::io("use", folder, error))
     }
 }
