@@ -66,7 +66,8 @@ fn every_command_has_examples_and_completions() {
     let folder = Folder::new();
     let completions = folder.run("completions bash").exits(0).out;
     for command in
-        "run check list schema accept diff import export shrink init new fuzz watch explain doctor".split(' ')
+        "run check list schema accept diff history bisect import export shrink init new fuzz watch explain doctor"
+            .split(' ')
     {
         folder.run(&format!("{command} --help")).exits(0).says("Example");
         assert!(completions.contains(command));

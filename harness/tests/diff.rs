@@ -30,34 +30,37 @@ fn upgraded() -> Folder {
 #[test]
 fn differences_come_worst_first_and_an_edit_is_not_blamed_on_the_driver() {
     insta::assert_snapshot!(upgraded().run("diff old new").exits(1).out, @r#"
+    2 tests got worse, and 1 test went missing
     old: the SIMULATED GPU
     new: the SIMULATED GPU
+    6 of 7 tests changed, 3 regressions
 
-    Verdicts
-      test           old   new
-      worse::driver  pass  leak, cached
+    Got worse
+      test           verdict              first differs at        meter      old     new  change
+      worse::driver  pass → leak, cached
+      more::driver                        alloc "<b>|*x*" 64 MiB  device  64 MiB  70 MiB  +6 MiB
 
-    Holds more
-      test          step                    meter      old     new  change
-      more::driver  alloc "<b>|*x*" 64 MiB  device  64 MiB  70 MiB  +6 MiB
+    Went missing
+      allocator  cases
+      driver     removed
 
-    Holds less
-      test          step            meter      old     new  change
-      less::driver  alloc a 64 MiB  device  64 MiB  62 MiB  -2 MiB
+    Got better
+      test          first differs at  meter      old     new  change
+      less::driver  alloc a 64 MiB    device  64 MiB  62 MiB  -2 MiB
 
-    Edited cases, not compared
-      test            old   new
-      edited::driver  pass  pass
+    By allocator
+      allocator  tests  worse  missing  better  edited  added  same  largest rise  largest fall
+      driver         7      2        1       1       1      1     1        +6 MiB        -2 MiB
 
-    Added
-      test           new
-      added::driver  pass
-
-    Removed
-      test             old
-      removed::driver  pass
-
-    6 of 7 tests changed, 2 regressions
+    What this comparison does not cover
+      - real hardware: these are results of the simulated GPU
+      - managed memory: untested
+      - several GPUs: untested
+      - fixed cost of a process: untested
+      - missing tests: the new side has no result of 1 test (removed::driver)
+      - new tests: the old side has no result of 1 test (added::driver)
+      - edited cases: the two sides ran different steps in 1 test (edited::driver)
+      - unknown cases: tags and skips are unknown, since this project has no readable case for 1 test (removed::driver)
     "#);
 }
 

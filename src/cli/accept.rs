@@ -56,7 +56,7 @@ impl Args {
     /// The snapshot files that a path stands for.
     fn meant_by(&self, path: &Path, project: &Project, store: &Store) -> Result<Files, Error> {
         if Stage::of(path) == Some(Stage::Accepted) {
-            let beside = [Stage::Pending, Stage::Failed].map(|stage| (with_stage(path, stage), stage));
+            let beside = [Stage::Pending, Stage::Failed].map(|stage| (stage.beside(path), stage));
             let beside: Files = beside.into_iter().filter(|(file, _)| file.exists()).collect();
             if !beside.is_empty() {
                 return Ok(beside);
@@ -76,11 +76,6 @@ impl Args {
         }
         Ok(files)
     }
-}
-
-/// `a.snap.new`, for `a.snap`.
-fn with_stage(accepted: &Path, stage: Stage) -> PathBuf {
-    accepted.with_extension(stage.suffix().trim_start_matches('.'))
 }
 
 #[derive(Default)]

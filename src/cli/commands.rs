@@ -37,6 +37,8 @@ enum Command {
     List(list::Args),
     Accept(accept::Args),
     Diff(diff::Args),
+    History(history::Args),
+    Bisect(bisect::Args),
     Doctor(doctor::Args),
     Init(init::Args),
     New(new::Args),
@@ -74,7 +76,12 @@ fn dispatch(cli: Cli) -> Done {
     // Commands that load cases check the tags against those too.
     if !matches!(
         cli.command,
-        Command::Run(_) | Command::Check(_) | Command::List(_) | Command::Shrink(_) | Command::Export(_)
+        Command::Run(_)
+            | Command::Check(_)
+            | Command::List(_)
+            | Command::Shrink(_)
+            | Command::Export(_)
+            | Command::Bisect(_)
     ) {
         require_tags(&Default::default(), &skip)?;
     }
@@ -84,6 +91,8 @@ fn dispatch(cli: Cli) -> Done {
         Command::List(args) => args.run(skip),
         Command::Accept(args) => args.run(),
         Command::Diff(args) => args.run(),
+        Command::History(args) => args.run(),
+        Command::Bisect(args) => args.run(skip),
         Command::Doctor(args) => args.run(skip),
         Command::Init(args) => args.run(),
         Command::New(args) => args.run(),

@@ -1,6 +1,7 @@
 //! The command line, with one file for each command.
 
 mod accept;
+mod bisect;
 mod check;
 mod commands;
 mod common;
@@ -10,6 +11,7 @@ mod explain;
 mod export;
 mod findings;
 mod fuzz;
+mod history;
 mod import;
 mod init;
 mod list;

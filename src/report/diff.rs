@@ -1,22 +1,33 @@
-//! A comparison of snapshots as text, Markdown or JSON.
+//! A comparison of two sets of snapshots. It leads with the decision, and ends with what it does not cover.
 
-use crate::snapshot::{Diff, Sort};
-use crate::text::{clipped, columns, counted, inert};
-use crate::units::bytes;
+use super::difference::{self, cells_of, fixed_cost, signed};
+use super::document::{Document, Part};
+use crate::snapshot::{Cell, Diff, Effect, Entry, Gap};
+use crate::text::counted;
 use serde_json::json;
-use strum::VariantArray;
+use std::collections::BTreeMap;
 
-/// A pull request's comment has a limit on its length.
-const MOST_MARKDOWN_ROWS: usize = 40;
+/// How many tests are named where there can be any number.
+const MOST_NAMES: usize = 3;
 
-/// A titled table whose first row is its heading, and whose first `left` columns are text.
-pub struct Section {
-    pub title: &'static str,
-    pub rows: Vec<Vec<String>>,
-    pub left: usize,
+fn decision(diff: &Diff) -> String {
+    let tests = |effect| counted(diff.with(effect).count(), "test");
+    let has = |effect| diff.with(effect).next().is_some();
+    let still_failing = diff.entries.iter().filter(|entry| entry.still_fails()).count();
+    let decision = match (has(Effect::Worse), has(Effect::Missing)) {
+        (true, true) => format!("{} got worse, and {} went missing", tests(Effect::Worse), tests(Effect::Missing)),
+        (true, false) => format!("{} got worse", tests(Effect::Worse)),
+        (false, true) => format!("{} went missing", tests(Effect::Missing)),
+        (false, false) if diff.entries.iter().all(|entry| entry.compared().is_none()) => "nothing was compared".into(),
+        (false, false) => "nothing got worse or went missing".into(),
+    };
+    match still_failing {
+        0 => decision,
+        count => format!("{decision}; {} went wrong on both sides", counted(count, "test")),
+    }
 }
 
-pub fn summary(diff: &Diff) -> String {
+fn summary(diff: &Diff) -> String {
     let (changed, all) = (diff.changed().count(), counted(diff.entries.len(), "test"));
     if changed == 0 {
         format!("no difference in {all}")
@@ -25,94 +36,131 @@ pub fn summary(diff: &Diff) -> String {
     }
 }
 
-pub fn sections(diff: &Diff) -> Vec<Section> {
-    let section = |title, heading: &[&str], left, rows: Vec<Vec<String>>| {
-        let heading = heading.iter().map(ToString::to_string).collect();
-        let rows: Vec<Vec<String>> =
-            rows.into_iter().map(|row| row.iter().map(|cell| inert(&clipped(cell, 300)).into()).collect()).collect();
-        (!rows.is_empty()).then(|| Section { title, rows: [vec![heading], rows].concat(), left })
-    };
-    let facts = diff.machine.iter().map(|fact| vec![fact.name.clone(), fact.old.clone(), fact.new.clone()]).collect();
-    let changes = Sort::VARIANTS.iter().map(|sort| {
-        let (title, heading, left): (_, &[&str], _) = match sort {
-            Sort::Verdict => ("Verdicts", &["test", "old", "new"], 3),
-            Sort::More => ("Holds more", &["test", "step", "meter", "old", "new", "change"], 3),
-            Sort::Less => ("Holds less", &["test", "step", "meter", "old", "new", "change"], 3),
-            Sort::Other => ("Other changes", &["test", "step", "meter", "old", "new"], 5),
-            Sort::Edited => ("Edited cases, not compared", &["test", "old", "new"], 3),
-            Sort::Added => ("Added", &["test", "new"], 2),
-            Sort::Removed => ("Removed", &["test", "old"], 2),
-        };
-        let rows = diff.of_sort(*sort).into_iter().map(|(entry, change)| {
-            let cell = |column: &&str| match *column {
-                "test" => format!("{}::{}", entry.case, entry.allocator),
-                "step" => change.step.clone().unwrap_or_default(),
-                "meter" => change.meter.map(|meter| meter.to_string()).unwrap_or_default(),
-                "old" => change.old.clone(),
-                "new" => change.new.clone(),
-                _ => format!("{}{}", if change.bytes > 0 { "+" } else { "" }, bytes(change.bytes)),
-            };
-            heading.iter().map(cell).collect()
-        });
-        section(title, heading, left, rows.collect())
+/// `a, b, c and 4 more`.
+fn some_of(names: &[String]) -> String {
+    let named = names[..names.len().min(MOST_NAMES)].join(", ");
+    if names.len() > MOST_NAMES { format!("{named} and {} more", names.len() - MOST_NAMES) } else { named }
+}
+
+fn tests_with(diff: &Diff, effect: Effect, title: &'static str) -> Option<Part> {
+    difference::table(title, &["test"], diff.with(effect).map(|entry| (vec![entry.name()], &entry.difference)))
+}
+
+/// Tests mostly go missing by the allocator, so each has one row.
+fn missing(diff: &Diff) -> Option<Part> {
+    let mut cases = BTreeMap::<&str, Vec<String>>::new();
+    for entry in diff.with(Effect::Missing) {
+        cases.entry(entry.allocator).or_default().push(entry.case.into());
+    }
+    let rows = cases.iter().map(|(allocator, cases)| vec![allocator.to_string(), some_of(cases)]);
+    Part::table("Went missing", &["allocator", "cases"], 2, rows.collect())
+}
+
+fn still_failing(diff: &Diff) -> Option<Part> {
+    let failing = diff.entries.iter().filter(|entry| entry.still_fails());
+    let rows = failing.filter_map(|entry| Some(vec![entry.name(), entry.new?.verdict.clone()]));
+    Part::table("Went wrong on both sides", &["test", "verdict"], 2, rows.collect())
+}
+
+fn fixed_costs(diff: &Diff) -> Option<Part> {
+    let rows = diff.fixed_costs().into_iter().map(|cost| {
+        let change = cost.rise().map(signed).unwrap_or_default();
+        vec![cost.entry.name(), cost.meter.to_string(), fixed_cost(cost.old), fixed_cost(cost.new), change]
     });
-    std::iter::once(section("Machine", &["", "old", "new"], 3, facts)).chain(changes).flatten().collect()
+    Part::table("Fixed cost of a process", &["test", "meter", "old", "new", "change"], 2, rows.collect())
 }
 
-pub fn text(diff: &Diff) -> String {
-    let mut out = format!("old: {}\nnew: {}\n", inert(&diff.labels[0]), inert(&diff.labels[1]));
-    for Section { title, rows, left } in sections(diff) {
-        out += &format!("\n{title}\n");
-        out.extend(columns(&rows, left, "  ").lines().map(|line| format!("  {line}\n")));
-    }
-    out + &format!("\n{}\n", summary(diff))
+fn totals(diff: &Diff) -> Option<Part> {
+    use Effect::{Added, Better, Edited, Missing, Other, Same, Worse};
+    let effects = [Worse, Missing, Better, Other, Edited, Added, Same];
+    let rows = diff.totals().into_iter().map(|(allocator, total)| {
+        let mut row = vec![allocator.into(), total.tests.values().sum::<usize>().to_string()];
+        row.extend(effects.map(|effect| total.tests.get(&effect).map(ToString::to_string).unwrap_or_default()));
+        row.extend(
+            [total.most_more, total.most_less].map(|bytes| if bytes == 0 { String::new() } else { signed(bytes) }),
+        );
+        row
+    });
+    let words = effects.map(|effect| effect.to_string());
+    let heading =
+        [&["allocator", "tests"][..], &words.each_ref().map(String::as_str), &["largest rise", "largest fall"]];
+    Part::table("By allocator", &heading.concat(), 1, rows.collect())
 }
 
-/// Text that stays text in Markdown: no markup, no links, no mentions.
-fn literal(text: &str) -> String {
-    let mut out = String::new();
-    for (index, c) in text.char_indices() {
-        match c {
-            '<' => out += "&lt;",
-            '>' => out += "&gt;",
-            '&' => out += "&amp;",
-            // An empty comment keeps a forge from seeing a mention, a reference or an address.
-            '@' | '#' => out += &format!("\\{c}<!---->"),
-            '/' if text[..index].ends_with(":/") => out += "<!---->/",
-            '.' if text[..index].to_lowercase().ends_with("www") => out += "<!---->.",
-            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '!' => out.extend(['\\', c]),
-            c => out.push(c),
-        }
-    }
-    out
+fn upgraded(diff: &Diff) -> Option<Part> {
+    let rows = diff.machine().into_iter().map(|fact| vec![fact.name.replace('_', " "), fact.old, fact.new]);
+    Part::table("What differs about the machine", &["what", "old", "new"], 3, rows.collect())
 }
 
-pub fn markdown(diff: &Diff) -> String {
-    let [old, new] = diff.labels.each_ref().map(|label| literal(&inert(label)));
-    let mut out = format!("### memback: {}\n\n- old: {old}\n- new: {new}\n", summary(diff));
-    for Section { title, rows, left } in sections(diff) {
-        out += &format!("\n#### {title}\n\n");
-        for (index, row) in rows.iter().take(MOST_MARKDOWN_ROWS + 1).enumerate() {
-            out += &format!("| {} |\n", row.iter().map(|cell| literal(cell)).collect::<Vec<_>>().join(" | "));
-            if index == 0 {
-                out += &format!("|{}{}\n", "---|".repeat(left), "--:|".repeat(row.len() - left));
-            }
-        }
-        if rows.len() > MOST_MARKDOWN_ROWS + 1 {
-            out += &format!("\nand {} more\n", rows.len() - MOST_MARKDOWN_ROWS - 1);
-        }
+fn not_covered(gaps: &[Gap]) -> Option<Part> {
+    let item = |Gap { topic, text, tests }: &Gap| match tests.is_empty() {
+        true => format!("{topic}: {text}"),
+        false => format!("{topic}: {text} ({})", some_of(tests)),
+    };
+    Part::list("What this comparison does not cover", gaps.iter().map(item).collect())
+}
+
+fn every_change(diff: &Diff) -> Option<Part> {
+    let rows_of = |entry: &Entry| {
+        let mut changes: Vec<_> = entry.difference.changes.iter().filter(|change| change.line.is_some()).collect();
+        changes.sort_by_key(|change| (change.line, change.meter));
+        changes.into_iter().map(|change| [&[entry.name()][..], &cells_of(change)].concat()).collect::<Vec<_>>()
+    };
+    let heading = ["test", "step", "meter", "old", "new", "change"];
+    Part::table("Every reading that differs", &heading, 3, diff.changed().flat_map(rows_of).collect())
+}
+
+fn every_test_not_covered(gaps: &[Gap]) -> Option<Part> {
+    let rows = gaps.iter().flat_map(|gap| gap.tests.iter().map(|test| vec![test.clone(), gap.topic.into()]));
+    Part::table("Every test that is not covered", &["test", "why"], 2, rows.collect())
+}
+
+pub fn document(diff: &Diff) -> Document {
+    let gaps = diff.gaps();
+    let parts = [
+        tests_with(diff, Effect::Worse, "Got worse"),
+        missing(diff),
+        still_failing(diff),
+        tests_with(diff, Effect::Better, "Got better"),
+        tests_with(diff, Effect::Other, "Changed in other ways"),
+        fixed_costs(diff),
+        totals(diff),
+        upgraded(diff),
+        not_covered(&gaps),
+        every_change(diff).map(Part::into_detail),
+        every_test_not_covered(&gaps).map(Part::into_detail),
+    ];
+    Document {
+        title: decision(diff),
+        lines: vec![format!("old: {}", diff.old.label()), format!("new: {}", diff.new.label()), summary(diff)],
+        parts: parts.into_iter().flatten().collect(),
     }
-    out
 }
 
 pub fn json(diff: &Diff) -> String {
+    let held = |cell: Cell| cell.span().map(|span| span.max);
+    let fixed_costs = diff.fixed_costs().into_iter().map(|cost| {
+        json!({
+            "case": cost.entry.case,
+            "allocator": cost.entry.allocator,
+            "meter": cost.meter,
+            "old": held(cost.old),
+            "new": held(cost.new),
+        })
+    });
+    let still_failing = diff.entries.iter().filter(|entry| entry.still_fails());
     super::json::printed(&json!({
         "format": super::json::FORMAT,
-        "old": diff.labels[0],
-        "new": diff.labels[1],
-        "machine": diff.machine,
+        "old": diff.old.label(),
+        "new": diff.new.label(),
+        "machine": diff.machine(),
         "compared": diff.entries.len(),
         "regressions": diff.regressions(),
         "changed": diff.changed().collect::<Vec<_>>(),
+        "decision": decision(diff),
+        "still_failing": still_failing.map(Entry::name).collect::<Vec<_>>(),
+        "fixed_cost": fixed_costs.collect::<Vec<_>>(),
+        "allocators": diff.totals(),
+        "not_covered": diff.gaps(),
     }))
 }

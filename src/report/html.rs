@@ -1,13 +1,12 @@
 //! Self-contained pages: the summary, a matrix of tests by machine, and a plot for each test.
 //! maud escapes everything that is not the page's own.
 
-use super::diff::{Section, sections, summary};
 use super::plot::of_tables;
 use super::text;
 use crate::case::Warning;
 use crate::model::{Broken, Exit, Machine, Meter, Verdict};
 use crate::run::{Outcome, Tally};
-use crate::snapshot::{Diff, Snapshot, Status, Store, Table};
+use crate::snapshot::{Diff, Effect, Snapshot, Status, Store, Table};
 use crate::text::{inert, inert_lines};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::collections::BTreeSet;
@@ -46,7 +45,7 @@ pub(super) fn page(title: &str, lines: &[String], body: Markup) -> String {
     page.into_string()
 }
 
-fn legend(meters: &[Meter], with_old: bool) -> Markup {
+pub(super) fn legend(meters: &[Meter], with_old: bool) -> Markup {
     html! { p.legend { @for meter in meters { span class=(meter) { "━ " (meter) } " " } @if with_old { span { "╍ old" } } } }
 }
 
@@ -68,11 +67,20 @@ fn cards<'a>(items: impl Iterator<Item = (usize, &'a Item<'a>)>) -> Markup {
     } }
 }
 
-fn tests(machines: &[String], items: &[Item]) -> Markup {
+/// The cards of the tests that are notable, or of those that are not.
+fn cards_under(title: &str, items: &[Item], notable: bool) -> Markup {
+    let chosen = || items.iter().enumerate().filter(move |(_, item)| item.notable == notable);
+    let with_old = chosen().any(|(_, item)| item.old.is_some());
+    html! { @if chosen().next().is_some() { h2 { (title) } (legend(Meter::VARIANTS, with_old)) (cards(chosen())) } }
+}
+
+fn notable_tests(items: &[Item]) -> Markup {
+    cards_under("Look at these", items, true)
+}
+
+fn all_tests(machines: &[String], items: &[Item]) -> Markup {
     let of = |notable| items.iter().enumerate().filter(move |(_, item)| item.notable == notable);
-    let legend = legend(Meter::VARIANTS, items.iter().any(|item| item.old.is_some()));
     html! {
-        @if of(true).next().is_some() { h2 { "Look at these" } (legend) (cards(of(true))) }
         h2 { "Tests by GPU and driver" }
         div.scroll { table {
             tr { th { "test" } @for machine in machines { th { (inert(machine)) } } }
@@ -83,7 +91,7 @@ fn tests(machines: &[String], items: &[Item]) -> Markup {
                 }
             }
         } }
-        @if of(false).next().is_some() { h2 { "The other tests" } (legend) (cards(of(false))) }
+        (cards_under("The other tests", items, false))
     }
 }
 
@@ -135,39 +143,31 @@ pub fn run(
     });
     let warnings = anstream::adapter::strip_str(&text::warnings(warnings)).to_string();
     let lines = std::iter::once(heading.trim().into()).chain(errors).chain(warnings.lines().map(Into::into));
-    let lines: Vec<String> = lines.collect();
+    let (lines, items): (Vec<String>, Vec<Item>) = (lines.collect(), items.collect());
     page(
         &format!("memback: {}", text::summary(&Tally::of(outcomes), machine)),
         &lines,
-        tests(&machines, &items.collect::<Vec<_>>()),
+        html! { (notable_tests(&items)) (all_tests(&machines, &items)) },
     )
 }
 
-pub fn diff(diff: &Diff) -> String {
+/// The plots that go with a comparison. Those of the tests that did not change are one click away.
+pub fn plots_of(diff: &Diff) -> Markup {
     let items = diff.entries.iter().map(|entry| {
-        let [old, new] = entry.sides;
-        let remark = entry.changes.first().map(|change| format!("({})", change.sort));
+        let has_changed = entry.difference.effect != Effect::Same;
+        let remark = has_changed.then(|| format!("({})", entry.difference.effect));
         Item {
-            name: format!("{}::{}", entry.case, entry.allocator),
-            cells: vec![verdict_cell(old, None), verdict_cell(new, remark.as_deref())],
-            about: None,
-            new: new.map(|snapshot| snapshot.table.clone()),
-            old: old.filter(|_| remark.is_some()).map(|snapshot| &snapshot.table),
+            name: entry.name(),
+            cells: vec![verdict_cell(entry.old, None), verdict_cell(entry.new, remark.as_deref())],
+            about: diff.scope.about(entry.case),
+            new: entry.new.map(|snapshot| snapshot.table.clone()),
+            old: entry.old.filter(|_| has_changed).map(|snapshot| &snapshot.table),
             details: String::new(),
-            notable: remark.is_some(),
+            // A test that is on one side only has no change to plot.
+            notable: has_changed && entry.compared().is_some(),
         }
     });
-    let machines = [format!("old: {}", diff.labels[0]), format!("new: {}", diff.labels[1])];
-    let body = html! {
-        @for Section { title, rows, left } in sections(diff) {
-            h2 { (title) }
-            div.scroll { table { @for (index, row) in rows.iter().enumerate() { tr {
-                @for (column, cell) in row.iter().enumerate() {
-                    @if index == 0 { th.figure[column >= left] { (cell) } } @else { td.figure[column >= left] { (cell) } }
-                }
-            } } } }
-        }
-        (tests(&machines, &items.collect::<Vec<_>>()))
-    };
-    page(&format!("memback: {}", summary(diff)), &machines, body)
+    let items: Vec<Item> = items.collect();
+    let machines = [format!("old: {}", diff.old.label()), format!("new: {}", diff.new.label())];
+    html! { (notable_tests(&items)) details.part { summary { "Every test" } (all_tests(&machines, &items)) } }
 }

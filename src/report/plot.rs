@@ -1,7 +1,9 @@
-//! Bytes held over steps, as inline SVG.
+//! Bytes held over steps or versions, as inline SVG.
 
+use super::difference::in_mib;
 use crate::model::Meter;
 use crate::snapshot::Table;
+use crate::text::inert;
 use crate::units::bytes;
 use maud::{Markup, html};
 
@@ -93,4 +95,24 @@ pub fn of_tables(new: Option<&Table>, old: Option<&Table>) -> Markup {
     let labels =
         new.or(old).into_iter().flat_map(|table| read(table).into_iter().map(|line| table.lines[line].label.clone()));
     plot(&series.collect::<Vec<_>>(), &std::iter::once("baseline".into()).chain(labels).collect::<Vec<_>>(), "steps")
+}
+
+/// One reading in each version, as bars from 0. A version with no reading gets no bar.
+pub fn bars(values: &[(String, Option<i64>)], meter: Meter) -> Markup {
+    const ROW: f64 = 22.0;
+    const LABELS: f64 = 290.0;
+    const FIGURES: f64 = 90.0;
+    let most = values.iter().filter_map(|(_, value)| *value).map(i64::unsigned_abs).max().unwrap_or(0).max(1);
+    let length = |value: i64| (WIDTH - LABELS - FIGURES) * value.unsigned_abs() as f64 / most as f64;
+    html! {
+        svg viewBox=(format!("0 0 {WIDTH} {}", ROW * values.len() as f64)) role="img" aria-label="bytes held in each version" {
+            @for (index, (label, value)) in values.iter().enumerate() {
+                @let middle = ROW * (index as f64 + 0.5);
+                @let end = LABELS + value.map_or(0.0, length);
+                text x=(LABELS - 8.0) y=(middle) dy="4" text-anchor="end" { (inert(label)) }
+                path class=(format!("bar {meter}")) d=(format!("M{LABELS} {middle}H{end:.1}")) {}
+                text x=(format!("{:.1}", end + 6.0)) y=(middle) dy="4" { (value.map_or_else(|| "no reading".into(), in_mib)) }
+            }
+        }
+    }
 }

@@ -1,53 +1,38 @@
 //! What differs between two sets of snapshots, worst first.
 
-use super::{Cell, Side, Snapshot};
-use crate::model::{Meter, words};
+use super::difference::rise;
+use super::{Cell, Change, Difference, Effect, Gap, Scope, Side, Snapshot, fixed_cost, gaps};
+use crate::model::Meter;
 use serde::Serialize;
-use similar::{Algorithm, DiffOp, capture_diff_slices};
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use strum::VariantArray;
-
-words! {
-    /// From worst to least.
-    Sort "kebab-case" { Verdict, More, Less, Other, Edited, Added, Removed }
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Change {
-    pub sort: Sort,
-    pub step: Option<String>,
-    pub meter: Option<Meter>,
-    pub old: String,
-    pub new: String,
-    /// By how much it holds more, or if negative less.
-    pub bytes: i64,
-    pub regression: bool,
-}
-
-impl Change {
-    fn new(sort: Sort, old: impl ToString, new: impl ToString) -> Change {
-        Change {
-            sort,
-            step: None,
-            meter: None,
-            old: old.to_string(),
-            new: new.to_string(),
-            bytes: 0,
-            regression: false,
-        }
-    }
-}
+use std::collections::{BTreeMap, BTreeSet};
 
 /// One test, on either side or on both.
 #[derive(Serialize)]
 pub struct Entry<'a> {
     pub case: &'a str,
     pub allocator: &'a str,
-    /// Worst first.
-    pub changes: Vec<Change>,
+    #[serde(flatten)]
+    pub difference: Difference,
     #[serde(skip)]
-    pub sides: [Option<&'a Snapshot>; 2],
+    pub old: Option<&'a Snapshot>,
+    #[serde(skip)]
+    pub new: Option<&'a Snapshot>,
+}
+
+impl<'a> Entry<'a> {
+    pub fn name(&self) -> String {
+        format!("{}::{}", self.case, self.allocator)
+    }
+
+    /// Both sides, if there are two and they are of the same case.
+    pub fn compared(&self) -> Option<(&'a Snapshot, &'a Snapshot)> {
+        self.old.zip(self.new).filter(|(old, new)| old.digest == new.digest)
+    }
+
+    /// Whether it leaks or fails on both sides, and is no worse.
+    pub fn still_fails(&self) -> bool {
+        !self.difference.is_regression() && self.new.is_some_and(|new| !new.is_acceptable())
+    }
 }
 
 #[derive(Serialize)]
@@ -57,111 +42,112 @@ pub struct Fact {
     pub new: String,
 }
 
+/// The tests of one allocator.
+#[derive(Default, Serialize)]
+pub struct Total {
+    pub tests: BTreeMap<Effect, usize>,
+    /// The most that any reading rose, and the most that any fell, which is negative.
+    pub most_more: i64,
+    pub most_less: i64,
+}
+
+/// What a process holds on one meter before it has a buffer.
+pub struct FixedCost<'a> {
+    pub entry: &'a Entry<'a>,
+    pub meter: Meter,
+    pub old: Cell,
+    pub new: Cell,
+}
+
+impl FixedCost<'_> {
+    pub fn rise(&self) -> Option<i64> {
+        Some(rise(self.old.span()?, self.new.span()?))
+    }
+}
+
 pub struct Diff<'a> {
-    pub labels: [String; 2],
-    pub machine: Vec<Fact>,
+    pub old: &'a Side,
+    pub new: &'a Side,
+    pub scope: &'a Scope,
     /// Worst first, and those with no change last.
     pub entries: Vec<Entry<'a>>,
+    /// How many tests are outside the scope.
+    pub filtered_out: usize,
 }
 
 impl<'a> Diff<'a> {
-    pub fn between(old: &'a Side, new: &'a Side) -> Diff<'a> {
-        let keys: BTreeSet<_> = old.snapshots.keys().chain(new.snapshots.keys()).collect();
+    pub fn between(old: &'a Side, new: &'a Side, scope: &'a Scope) -> Diff<'a> {
+        let tests: BTreeMap<_, _> = old.snapshots.iter().chain(&new.snapshots).collect();
+        let included = tests.iter().filter(|(_, snapshot)| scope.includes(&snapshot.case, &snapshot.allocator));
         let entry = |key: &'a (String, String)| {
-            let sides = [old.snapshots.get(key), new.snapshots.get(key)];
-            let mut changes = changes(sides);
-            changes.sort_by_key(Change::rank);
-            Entry { case: &key.0, allocator: &key.1, changes, sides }
+            let (old, new) = (old.snapshots.get(key), new.snapshots.get(key));
+            Entry { case: &key.0, allocator: &key.1, difference: Difference::between(old, new), old, new }
         };
-        let mut entries: Vec<Entry> = keys.into_iter().map(entry).collect();
-        entries.sort_by_key(|entry| (entry.changes.is_empty(), entry.changes.first().map(Change::rank)));
-
-        let (before, after) = (old.facts(), new.facts());
-        let joined = |values: &BTreeSet<&str>| {
-            if values.is_empty() { "unknown".into() } else { Vec::from_iter(values.iter().copied()).join(", ") }
-        };
-        let changed =
-            before.iter().filter_map(|(name, old)| Some((name, old, after.get(name).filter(|new| *new != old)?)));
-        let machine =
-            changed.map(|(name, old, new)| Fact { name: name.clone(), old: joined(old), new: joined(new) }).collect();
-        Diff { labels: [old.label(), new.label()], machine, entries }
+        let mut entries: Vec<Entry> = included.map(|(key, _)| entry(key)).collect();
+        entries.sort_by_key(|entry| (entry.difference.effect, entry.difference.changes.first().map(Change::rank)));
+        Diff { old, new, scope, filtered_out: tests.len() - entries.len(), entries }
     }
 
     pub fn changed(&self) -> impl Iterator<Item = &Entry<'a>> {
-        self.entries.iter().filter(|entry| !entry.changes.is_empty())
+        self.entries.iter().filter(|entry| entry.difference.effect != Effect::Same)
     }
 
+    pub fn with(&self, effect: Effect) -> impl Iterator<Item = &Entry<'a>> {
+        self.entries.iter().filter(move |entry| entry.difference.effect == effect)
+    }
+
+    /// How many tests got worse or went missing.
     pub fn regressions(&self) -> usize {
-        self.changed().filter(|entry| entry.changes.iter().any(|change| change.regression)).count()
+        self.entries.iter().filter(|entry| entry.difference.is_regression()).count()
     }
 
-    /// The changes of one sort, each with its test, worst first.
-    pub fn of_sort(&self, sort: Sort) -> Vec<(&Entry<'a>, &Change)> {
-        let all = self.entries.iter().flat_map(|entry| entry.changes.iter().map(move |change| (entry, change)));
-        let mut changes: Vec<_> = all.filter(|(_, change)| change.sort == sort).collect();
-        changes.sort_by_key(|(_, change)| change.rank());
-        changes
-    }
-}
-
-impl Change {
-    fn rank(&self) -> (Sort, bool, Reverse<u64>) {
-        (self.sort, !self.regression, Reverse(self.bytes.unsigned_abs()))
-    }
-}
-
-fn changes(sides: [Option<&Snapshot>; 2]) -> Vec<Change> {
-    let verdict = |side: Option<&Snapshot>| side.map(|snapshot| snapshot.verdict.clone()).unwrap_or_default();
-    let newly_fails = sides[1].is_some_and(|new| !new.is_acceptable()) && sides[0].is_none_or(Snapshot::is_acceptable);
-    let whole = |sort| Change { regression: newly_fails, ..Change::new(sort, verdict(sides[0]), verdict(sides[1])) };
-    let (old, new) = match sides {
-        // Whatever differs may come from the edit, so none of it is put down to the machine.
-        [Some(old), Some(new)] if old.digest != new.digest => return vec![whole(Sort::Edited)],
-        [Some(old), Some(new)] => (old, new),
-        [Some(_), None] => return vec![whole(Sort::Removed)],
-        [None, _] => return vec![whole(Sort::Added)],
-    };
-    let mut changes = Vec::new();
-    if old.verdict != new.verdict {
-        let badness = |snapshot: &Snapshot| (!snapshot.is_acceptable(), !snapshot.verdict.starts_with("pass"));
-        changes.push(Change { regression: badness(new) > badness(old), ..whole(Sort::Verdict) });
-    }
-    let labels = [old, new].map(|side| side.table.lines.iter().map(|line| line.label.trim()).collect::<Vec<_>>());
-    for op in capture_diff_slices(Algorithm::Myers, &labels[0], &labels[1]) {
-        if !matches!(op, DiffOp::Equal { .. }) {
-            // A case that failed stops early, which its verdict has said already.
-            let (before, after) = (labels[0][op.old_range()].join("; "), labels[1][op.new_range()].join("; "));
-            // The steps behind a long table's digest may hold more, for all that can be told.
-            let regression = labels[1][op.new_range()].iter().any(|label| label.starts_with('('));
-            changes.extend(
-                (old.verdict == new.verdict).then(|| Change { regression, ..Change::new(Sort::Other, before, after) }),
-            );
-            continue;
+    /// What differs about the machines and their libraries.
+    pub fn machine(&self) -> Vec<Fact> {
+        let joined = |values: &BTreeSet<&str>| {
+            if values.is_empty() { "unknown".into() } else { Vec::from_iter(values.iter().copied()).join(", ") }
+        };
+        let after = self.new.facts();
+        let mut facts = Vec::new();
+        for (name, old) in self.old.facts() {
+            if let Some(new) = after.get(&name).filter(|new| **new != old) {
+                facts.push(Fact { name, old: joined(&old), new: joined(new) });
+            }
         }
-        for (before, after) in op.old_range().zip(op.new_range()) {
-            let cell = |meter: &Meter| {
-                let change = between_cells(old.table.cell(before, *meter), new.table.cell(after, *meter))?;
-                Some(Change { step: Some(labels[1][after].into()), meter: Some(*meter), ..change })
-            };
-            changes.extend(Meter::VARIANTS.iter().filter_map(cell));
-        }
+        facts
     }
-    changes
-}
 
-fn between_cells(old: Cell, new: Cell) -> Option<Change> {
-    let (Some(before), Some(after)) = (old.span(), new.span()) else {
-        return (old != new && old != Cell::Empty && new != Cell::Empty).then(|| Change::new(Sort::Other, old, new));
-    };
-    let differences =
-        <[i64; 4]>::from(after).into_iter().zip(<[i64; 4]>::from(before)).map(|(new, old)| new.saturating_sub(old));
-    // Holding more at any pass of a loop is holding more.
-    let bytes = differences
-        .filter(|difference| *difference != 0)
-        .max_by_key(|difference| (*difference > 0, difference.unsigned_abs()))?;
-    Some(Change {
-        bytes,
-        regression: bytes > 0,
-        ..Change::new(if bytes > 0 { Sort::More } else { Sort::Less }, old, new)
-    })
+    pub fn totals(&self) -> BTreeMap<&'a str, Total> {
+        let mut totals = BTreeMap::<&str, Total>::new();
+        for entry in &self.entries {
+            let total = totals.entry(entry.allocator).or_default();
+            *total.tests.entry(entry.difference.effect).or_default() += 1;
+            for change in &entry.difference.changes {
+                total.most_more = total.most_more.max(change.bytes);
+                total.most_less = total.most_less.min(change.bytes);
+            }
+        }
+        totals
+    }
+
+    /// Those that both sides measured, whether they changed or not.
+    pub fn fixed_costs(&self) -> Vec<FixedCost<'_>> {
+        let mut costs = Vec::new();
+        for entry in &self.entries {
+            let Some((old, new)) = entry.compared() else { continue };
+            let places = fixed_cost::places(old, self.scope).into_iter().zip(fixed_cost::places(new, self.scope));
+            costs.extend(places.map(|((old_line, meter), (new_line, _))| FixedCost {
+                entry,
+                meter,
+                old: old.table.cell(old_line, meter),
+                new: new.table.cell(new_line, meter),
+            }));
+        }
+        costs.sort_by_key(|cost| (cost.entry.case, cost.entry.allocator));
+        costs
+    }
+
+    /// What the comparison does not cover.
+    pub fn gaps(&self) -> Vec<Gap> {
+        gaps::of(self)
+    }
 }

@@ -5,6 +5,7 @@ use crate::case::{parse_section, read_limited, scalar};
 use crate::model::{Error, Machine, Verdict};
 use crate::text::{CONFLICT_HELP, is_conflict_marker};
 use crate::version::numbers;
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
@@ -28,6 +29,12 @@ impl Stage {
         }
     }
 
+    /// The file of this stage that belongs with a file of any stage: `a.snap.new`, for `a.snap`.
+    pub fn beside(self, file: &Path) -> PathBuf {
+        let accepted = if Stage::of(file) == Some(Stage::Accepted) { file.into() } else { file.with_extension("") };
+        accepted.with_extension(self.suffix().trim_start_matches('.'))
+    }
+
     pub fn of(path: &Path) -> Option<Stage> {
         // People copy and rename accepted snapshots to compare them. Only memback names the others.
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("snap")) {
@@ -46,7 +53,7 @@ pub fn files_under(path: &Path) -> Result<Vec<(PathBuf, Stage)>, Error> {
     Ok(files.filter_map(|entry| Stage::of(entry.path()).map(|stage| (entry.into_path(), stage))).collect())
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub case: String,
     pub digest: String,
@@ -66,6 +73,16 @@ impl Snapshot {
         let major_and_minor = |version| numbers(version).into_iter().take(2);
         let parts: Vec<String> = packages.flat_map(major_and_minor).map(|part| part.to_string()).collect();
         if parts.is_empty() { self.allocator.clone() } else { format!("{}-{}", self.allocator, parts.join(".")) }
+    }
+
+    /// Where it belongs in a snapshots folder.
+    pub(super) fn path_within_root(&self, stage: Stage) -> PathBuf {
+        let folder = Path::new(&self.machine.gpu).join(&self.machine.driver).join(self.allocator_folder());
+        folder.join(format!("{}{}", self.case, stage.suffix()))
+    }
+
+    pub(super) fn stored_twice(&self, first: &Path, second: &Path) -> Error {
+        Error::Input(format!("{} and {} are both snapshots of {}", first.display(), second.display(), self.case))
     }
 
     pub fn verdict_word(&self) -> Option<Verdict> {

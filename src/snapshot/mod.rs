@@ -1,13 +1,25 @@
-//! Snapshots: their format, where they are kept, and how two sets of them differ.
+//! Snapshots: their format, where they are kept, and how they differ from version to version.
 
 mod diff;
+mod difference;
 mod file;
+mod fixed_cost;
+mod gaps;
+mod history;
+mod insta;
+mod pending;
+mod scope;
 mod side;
 mod store;
 mod table;
 
-pub use diff::{Diff, Sort};
+pub use diff::{Diff, Entry};
+pub use difference::{Change, Difference, Effect};
 pub use file::{Snapshot, Stage, files_under};
+pub use gaps::Gap;
+pub use history::{History, Series, Track, Turn};
+pub use pending::pending_under;
+pub use scope::{CaseFacts, Scope};
 pub use side::Side;
 pub use store::{Checked, Status, Store};
 pub use table::{Cell, Table};

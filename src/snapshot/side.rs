@@ -1,12 +1,12 @@
 //! The snapshots of one machine, as one side of a comparison.
 
-use super::{Snapshot, Stage, Store, files_under};
-use crate::model::Error;
+use super::{Snapshot, Stage, files_under};
+use crate::model::{Error, Machine};
 use crate::version::numbers;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-fn machine_of(snapshot: &Snapshot) -> String {
+pub(super) fn machine_of(snapshot: &Snapshot) -> String {
     format!("{}/{}", snapshot.machine.gpu, snapshot.machine.driver)
 }
 
@@ -14,6 +14,8 @@ fn machine_of(snapshot: &Snapshot) -> String {
 pub struct Side {
     /// By case and allocator. Of several versions of a library, the newest.
     pub snapshots: BTreeMap<(String, String), Snapshot>,
+    /// On a side of pending results, the cases and allocators that have only an accepted snapshot on this machine.
+    pub not_pending: BTreeSet<(String, String)>,
 }
 
 impl Side {
@@ -26,20 +28,6 @@ impl Side {
             |snapshot: &Snapshot| if same { snapshot.allocator_folder() } else { snapshot.allocator.clone() };
         let old = Side::read(old, |stage| (stage == Stage::Accepted || !same).then_some(-(stage as i8)), allocator)?;
         Ok((old, Side::read(new, |stage| Some(stage as i8), allocator)?))
-    }
-
-    /// For each machine with pending results: the snapshots that they had to match, and the results.
-    pub fn read_pending(store: &Store) -> Result<Vec<(Side, Side)>, Error> {
-        let mut machines = BTreeMap::<String, (Side, Side)>::new();
-        for (file, _) in files_under(&store.root)?.into_iter().filter(|(_, stage)| *stage != Stage::Accepted) {
-            let result = Snapshot::read(&file)?;
-            let key = (result.case.clone(), result.allocator_folder());
-            let (old, new) = machines.entry(machine_of(&result)).or_default();
-            let reference = store.reference(&result).map(|path| Snapshot::read(&path)).transpose()?;
-            old.snapshots.extend(reference.map(|reference| (key.clone(), reference)));
-            new.snapshots.insert(key, result);
-        }
-        Ok(machines.into_values().collect())
     }
 
     /// Of the files for one test, the one that `rank` puts highest counts.
@@ -71,11 +59,14 @@ impl Side {
         if let Some([(_, snapshot, first), (_, _, second)]) =
             found.windows(2).find(|pair| order(&pair[0]) == order(&pair[1]))
         {
-            let (first, second) = (first.display(), second.display());
-            return Err(Error::Input(format!("{first} and {second} are both snapshots of {}", snapshot.case)));
+            return Err(snapshot.stored_twice(first, second));
         }
         let keyed = found.into_iter().map(|(_, snapshot, _)| ((snapshot.case.clone(), allocator(&snapshot)), snapshot));
-        Ok(Side { snapshots: keyed.collect() })
+        Ok(Side { snapshots: keyed.collect(), ..Side::default() })
+    }
+
+    pub fn machine(&self) -> Option<&Machine> {
+        self.snapshots.values().next().map(|snapshot| &snapshot.machine)
     }
 
     pub fn label(&self) -> String {

@@ -71,9 +71,7 @@ fn version_in(folder: &str, allocator: &str) -> Option<Vec<u64>> {
 
 impl Store {
     fn path(&self, snapshot: &Snapshot, stage: Stage) -> PathBuf {
-        let folder =
-            self.root.join(&snapshot.machine.gpu).join(&snapshot.machine.driver).join(snapshot.allocator_folder());
-        folder.join(format!("{}{}", snapshot.case, stage.suffix()))
+        self.root.join(snapshot.path_within_root(stage))
     }
 
     /// The stored snapshots of this case and allocator on one GPU, with their driver and library versions.
@@ -184,7 +182,7 @@ impl Store {
             Some(Stage::Pending)
         };
         checked.outdated = checked.status == Status::Same && is_edited && stage == Some(Stage::Pending);
-        match self.write(snapshot, stage) {
+        match self.write(snapshot, stage).and_then(|()| self.tell_insta()) {
             Ok(()) => {
                 checked.accepted = stage == Some(Stage::Accepted);
                 checked.pending = (stage == Some(Stage::Pending)).then(|| self.path(snapshot, Stage::Pending));
@@ -208,12 +206,21 @@ impl Store {
         stage.map_or(Ok(()), |stage| files::replace(&self.path(snapshot, stage), &snapshot.to_text()))
     }
 
-    /// Promotes a pending snapshot, unless it is damaged or records a failure, and returns its new path.
+    /// Promotes a pending snapshot, unless it is damaged or its test has failed, and returns its new path.
     pub fn promote(pending: &Path) -> Result<PathBuf, Error> {
         let snapshot = Snapshot::read(pending)?;
         if !snapshot.is_acceptable() || Stage::of(pending) == Some(Stage::Failed) {
             let (path, verdict) = (pending.display(), snapshot.verdict);
             return Err(Error::Input(format!("{path} records `{verdict}`, which is never accepted")));
+        }
+        // A run clears the one file as it writes the other, so these are from two runs, and either may be the later.
+        let failure = Stage::Failed.beside(pending);
+        if failure.exists() {
+            return Err(Error::Input(format!(
+                "{} is not accepted, because the same test failed in another run: run it again, or delete {}",
+                pending.display(),
+                failure.display()
+            )));
         }
         let accepted = pending.with_extension("");
         std::fs::rename(pending, &accepted).map_err(|error| Error::io("accept", pending, error))?;

@@ -2,13 +2,14 @@
 
 use crate::model::{Meter, Row, Span};
 use crate::text::columns;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::fmt;
 
 /// A longer table keeps its two ends, and a digest of what lies between.
 const MOST_LINES: usize = 200;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cell {
     /// In the heading of a block.
     Empty,
@@ -40,14 +41,14 @@ impl fmt::Display for Cell {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Line {
     /// Indented by its depth.
     pub label: String,
     pub cells: Vec<Cell>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Table {
     pub meters: Vec<Meter>,
     pub lines: Vec<Line>,

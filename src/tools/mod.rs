@@ -1,5 +1,7 @@
-//! The tools that make cases from traces, programs from cases, and small cases from large ones.
+//! The tools that make cases from traces, programs from cases, and small cases from large ones, and the one that
+//! finds the version in which a case changed.
 
+pub mod bisect;
 pub mod export;
 pub mod import;
 pub mod search;

@@ -1,0 +1,101 @@
+//! `memback bisect`.
+
+mod report;
+
+use super::common::{Done, OneCase, progress, say};
+use super::diff::view::Format;
+use crate::model::{Error, Exit};
+use crate::platform::Device;
+use crate::run::{Settings, SettingsArgs};
+use crate::text::{inert, quoted};
+use crate::tools::bisect::{Candidate, Finding, Plan, Search, Trial};
+use report::Report;
+use std::path::PathBuf;
+use std::process::Command;
+
+/// Each trial is this same command again, with the place of its candidate in this variable.
+const TRIAL: &str = "MEMBACK_BISECT_TRIAL";
+
+/// Find the first user-mode driver or Python environment that changes a case's verdict or readings
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  memback bisect streams/a-thousand drivers/575 installed drivers/590 drivers/595
+  memback bisect cases/my-report.yaml --allocator torch venvs/2.9 venvs/2.10 venvs/2.11
+
+Exit codes: 0 none changes it; 1 one does; 2 bad usage or input; 3 no answer.")]
+pub struct Args {
+    #[command(flatten)]
+    case: OneCase,
+    /// Oldest first: a folder with libcuda.so.1, a Python interpreter or environment, or the word `installed`
+    #[arg(value_name = "CANDIDATE", required = true, num_args = 2..)]
+    candidates: Vec<PathBuf>,
+    /// Halve the list instead of going through it. That is quicker, but can miss a change that was undone
+    #[arg(long)]
+    halve: bool,
+    /// How often the candidates on either side of a change must each give the same result
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u16).range(2..))]
+    runs: u16,
+    /// How to print the report
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    #[arg(long, hide = true, env = TRIAL)]
+    trial: Option<usize>,
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
+
+impl Args {
+    pub fn run(mut self, skip: Vec<String>) -> Done {
+        let candidates = self.candidates.iter().map(|path| Candidate::at(path)).collect::<Result<Vec<_>, _>>()?;
+        let own = self.trial.map(|index| candidates.get(index).ok_or_else(|| Error::Input(format!("unset {TRIAL}"))));
+        let own = own.transpose()?;
+        if let Some(python) = own.and_then(Candidate::python) {
+            self.settings.python = Some(python.into());
+        }
+        self.settings.device = match self.settings.device {
+            Device::Sim => return Err(Error::Input("the simulated GPU loads no driver or framework to bisect".into())),
+            Device::Auto => Device::Cuda(None),
+            Device::Cuda(ordinal) => Device::Cuda(ordinal),
+        };
+        let settings = Settings::new(self.settings, skip)?;
+        let (loaded, allocator) = self.case.load(&settings)?;
+        require_a_framework(&candidates, &allocator)?;
+        if let Some(candidate) = own {
+            say(&crate::report::json::printed(&Trial::here(candidate, loaded, &allocator, &settings)));
+            return Ok(Exit::Fine);
+        }
+
+        let names = candidates.iter().map(|candidate| &*candidate.name).collect();
+        let plan = Plan { names, halve: self.halve, runs: self.runs.into() };
+        let search = search(&plan, &candidates);
+        let report = Report { case: &loaded.name, allocator: &allocator, plan: &plan, search: &search };
+        say(&self.format.render(&report.document(), false, || report.json()));
+        Ok(match search.finding {
+            Finding::Unchanged => Exit::Fine,
+            Finding::Changed { .. } => Exit::Wrong,
+            Finding::NoAnswer(_) => Exit::NoAnswer,
+        })
+    }
+}
+
+/// With any other allocator, all interpreters would seem alike.
+fn require_a_framework(candidates: &[Candidate], allocator: &str) -> Result<(), Error> {
+    match candidates.iter().find(|candidate| candidate.python().is_some()) {
+        Some(Candidate { name, .. }) if Trial::framework_of(allocator).is_none() => Err(Error::Input(format!(
+            "{name} is a Python interpreter, which the allocator {} does not use: choose a framework with --allocator",
+            quoted(allocator)
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn search(plan: &Plan, candidates: &[Candidate]) -> Search {
+    let bar = progress(None);
+    Search::run(plan, |index| {
+        bar.set_message(format!("trying {}", inert(plan.names[index])));
+        let mut again = Command::new("/proc/self/exe");
+        again.args(std::env::args_os().skip(1)).env(TRIAL, index.to_string());
+        Trial::by(again, &candidates[index])
+    })
+}

@@ -1,0 +1,42 @@
+//! `memback history`.
+
+use super::common::{Done, say};
+use super::diff::view::{View, nothing_matches};
+use crate::model::Exit;
+use crate::report::history;
+use crate::snapshot::History;
+use std::path::PathBuf;
+
+/// Show one GPU's drivers and library versions side by side, and the first in which each test changed
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  memback history snapshots/nvidia-h200
+  memback history snapshots/nvidia-h200 --tag fixed-cost --html history.html")]
+pub struct Args {
+    /// A folder with one GPU's snapshots. Pending results count in place of accepted ones
+    #[arg(value_name = "GPU_FOLDER")]
+    folder: PathBuf,
+    #[command(flatten)]
+    view: View,
+    /// Also write the report as one web page, with plots
+    #[arg(long, value_name = "FILE", value_parser = super::common::page)]
+    html: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn run(self) -> Done {
+        let mut history = History::read(&self.folder)?;
+        let scope = self.view.scope(history.tests.iter().map(|series| &series.allocator))?;
+        history.tests.retain(|series| scope.includes(&series.case, &series.allocator));
+        if history.tests.is_empty() {
+            return Err(nothing_matches(&scope));
+        }
+        let document = history::document(&history, &scope);
+        say(&self.view.format.render(&document, self.view.details, || history::json(&history, &scope)));
+        if let Some(path) = &self.html {
+            crate::files::replace(path, &history::page(&history, &scope))?;
+        }
+        Ok(Exit::Fine)
+    }
+}

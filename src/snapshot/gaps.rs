@@ -1,0 +1,161 @@
+//! What a comparison does not cover. "Nothing got worse" is only as good as this list is short.
+
+use super::{CaseFacts, Cell, Diff, Effect, Entry, Snapshot, fixed_cost};
+use crate::model::{Kind, Machine, Meter};
+use crate::text::counted;
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+#[derive(Serialize)]
+pub struct Gap {
+    pub topic: &'static str,
+    pub text: String,
+    /// The tests that it is about, if it is about tests.
+    pub tests: Vec<String>,
+}
+
+fn gap(topic: &'static str, text: impl Into<String>) -> Gap {
+    Gap { topic, text: text.into(), tests: Vec::new() }
+}
+
+/// A gap, if there are any such tests. The text is given their number, as in `2 tests`.
+fn about_tests(topic: &'static str, tests: Vec<String>, text: impl FnOnce(String) -> String) -> Option<Gap> {
+    (!tests.is_empty()).then(|| Gap { topic, text: text(counted(tests.len(), "test")), tests })
+}
+
+pub fn of(diff: &Diff) -> Vec<Gap> {
+    let mut gaps = Vec::new();
+    if diff.entries.is_empty() {
+        return gaps;
+    }
+    if let Some(new) = diff.new.machine() {
+        gaps.extend(of_machines(diff.old.machine().unwrap_or(new), new));
+    }
+    if let Some(filter) = diff.scope.filter() {
+        gaps.push(gap("filter", format!("{filter} leaves out {}", counted(diff.filtered_out, "test"))));
+    }
+    gaps.extend(never_run(diff));
+    gaps.extend(not_compared(diff));
+    gaps
+}
+
+fn of_machines(old: &Machine, new: &Machine) -> Vec<Gap> {
+    if old.simulated || new.simulated {
+        return vec![gap("real hardware", "these are results of the simulated GPU")];
+    }
+    let module = match (&old.kernel_module, &new.kernel_module) {
+        (Some(before), Some(after)) if before == after => Some(format!("both sides ran on {after}")),
+        (_, Some(after)) if new.user_mode_driver.as_ref().is_some_and(|library| library != after) => {
+            Some(format!("the new side ran on {after}"))
+        }
+        (Some(_), Some(_)) => None,
+        _ => return vec![gap("kernel module", "the snapshots do not say which one ran"), other_gpus(old, new)],
+    };
+    let module = module.map(|ran| match &new.user_mode_driver {
+        Some(library) if new.kernel_module.as_ref() != Some(library) => {
+            format!("{ran}, so the one that comes with {library} is untested")
+        }
+        _ => format!("{ran}, so no other is tested"),
+    });
+    module.map(|text| gap("kernel module", text)).into_iter().chain([other_gpus(old, new)]).collect()
+}
+
+fn other_gpus(old: &Machine, new: &Machine) -> Gap {
+    let names = BTreeSet::from([&*old.gpu_name, &*new.gpu_name]);
+    gap("other GPUs", format!("the results are only from {}", Vec::from_iter(names).join(" and ")))
+}
+
+/// A test that neither side has a result of.
+struct Absent<'a> {
+    name: String,
+    allocator: &'a str,
+    facts: &'a CaseFacts,
+}
+
+/// The absent tests of each suite that the results come from.
+fn absent_tests<'a>(diff: &Diff<'a>) -> Vec<Absent<'a>> {
+    let snapshots = diff.old.snapshots.values().chain(diff.new.snapshots.values());
+    let with_a_result = snapshots.map(|snapshot| (&*snapshot.case, &*snapshot.allocator));
+    let stored = diff.new.not_pending.iter().map(|(case, allocator)| (&**case, &**allocator));
+    let present: BTreeSet<(&str, &str)> = with_a_result.chain(stored).collect();
+    let cases = &diff.scope.cases;
+    let suites: BTreeSet<bool> = present.iter().filter_map(|(case, _)| Some(cases.get(*case)?.builtin)).collect();
+
+    let mut absent = Vec::new();
+    for (case, facts) in cases.iter().filter(|(_, facts)| suites.contains(&facts.builtin)) {
+        for allocator in &facts.allocators {
+            if diff.scope.includes(case, allocator) && !present.contains(&(case, allocator)) {
+                absent.push(Absent { name: format!("{case}::{allocator}"), allocator, facts });
+            }
+        }
+    }
+    absent
+}
+
+/// Something that a team will ask about, and how to tell the cases that test it.
+type Subject = (&'static str, fn(&CaseFacts) -> bool);
+
+const SUBJECTS: [Subject; 3] = [
+    ("managed memory", |facts| facts.tags.contains(&Kind::Managed.to_string())),
+    ("several GPUs", |facts| facts.gpus > 1),
+    ("fixed cost of a process", |facts| facts.tags.contains(fixed_cost::TAG)),
+];
+
+fn never_run(diff: &Diff) -> Vec<Gap> {
+    let names = |tests: Vec<Absent>| tests.into_iter().map(|test| test.name).collect::<Vec<_>>();
+    let mut absent = absent_tests(diff);
+    let mut gaps = Vec::new();
+    for (topic, tests_it) in SUBJECTS {
+        let of_subject = absent.extract_if(.., |test| tests_it(test.facts)).collect();
+        let compared = diff.entries.iter().filter(|entry| entry.compared().is_some());
+        let is_tested = compared.filter_map(|entry| diff.scope.cases.get(entry.case)).any(tests_it);
+        let none = (!is_tested).then(|| gap(topic, "untested"));
+        let text = |count| match is_tested {
+            true => format!("tested in part, with no result of {count} on either side"),
+            false => format!("untested, with no result of {count} on either side"),
+        };
+        gaps.extend(about_tests(topic, names(of_subject), text).or(none));
+    }
+
+    let snapshots = diff.entries.iter().filter_map(|entry| entry.new.or(entry.old));
+    let mut used: BTreeSet<&str> = snapshots.map(|snapshot| &*snapshot.allocator).collect();
+    used.extend(diff.new.not_pending.iter().map(|(_, allocator)| &**allocator));
+    let (skipped, of_unused): (Vec<_>, Vec<_>) = absent.into_iter().partition(|test| used.contains(test.allocator));
+    let unused = Vec::from_iter(BTreeSet::from_iter(of_unused.iter().map(|test| test.allocator))).join(", ");
+    gaps.extend(about_tests("allocators", names(of_unused), |count| {
+        format!("nothing ran on {unused}, which leaves out {count}")
+    }));
+    gaps.extend(about_tests("skipped tests", names(skipped), |count| format!("neither side has a result of {count}")));
+    gaps
+}
+
+/// The tests that have a result, of which less is known than it seems.
+fn not_compared(diff: &Diff) -> Vec<Gap> {
+    let names = |wanted: &dyn Fn(&Entry) -> bool| {
+        diff.entries.iter().filter(|entry| wanted(entry)).map(Entry::name).collect::<Vec<_>>()
+    };
+    let missing = names(&|entry| entry.difference.effect == Effect::Missing);
+    let added = names(&|entry| entry.old.is_none());
+    let edited = names(&|entry| entry.old.is_some() && entry.new.is_some() && entry.compared().is_none());
+    let blind = names(&|entry| entry.new.is_some_and(lacks_a_reading));
+    let unknown = names(&|entry| !diff.scope.cases.contains_key(entry.case));
+    let stored = diff.new.not_pending.iter().filter(|(case, allocator)| diff.scope.includes(case, allocator));
+    let stored = stored.map(|(case, allocator)| format!("{case}::{allocator}")).collect();
+    let gaps = [
+        about_tests("missing tests", missing, |count| format!("the new side has no result of {count}")),
+        about_tests("new tests", added, |count| format!("the old side has no result of {count}")),
+        about_tests("edited cases", edited, |count| format!("the two sides ran different steps in {count}")),
+        about_tests("unmeasured steps", blind, |count| format!("a reading is unmeasured or batched in {count}")),
+        about_tests("nothing pending", stored, |count| format!("{count} either matched a snapshot or did not run")),
+        about_tests("unknown cases", unknown, |count| {
+            format!("tags and skips are unknown, since this project has no readable case for {count}")
+        }),
+    ];
+    gaps.into_iter().flatten().collect()
+}
+
+fn lacks_a_reading(snapshot: &Snapshot) -> bool {
+    let table = &snapshot.table;
+    let mut cells = (0..table.lines.len()).flat_map(|line| Meter::asserted().map(move |meter| table.cell(line, meter)));
+    cells.any(|cell| matches!(cell, Cell::Unmeasured | Cell::Batched))
+}

@@ -1,0 +1,97 @@
+//! Pending results, each beside the snapshot that it had to match.
+
+use super::side::machine_of;
+use super::{Side, Snapshot, Stage, Store, files_under};
+use crate::model::Error;
+use crate::version::numbers;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+/// For each machine with pending results under `path`: the snapshots that they had to match, and the results.
+/// The path can be a snapshots folder, or anything within one.
+pub fn pending_under(path: &Path) -> Result<Vec<(Side, Side)>, Error> {
+    let mut files = files_under(path)?;
+    files.retain(|(_, stage)| *stage != Stage::Accepted);
+    // Two runners can leave a pass and a failure of one test. The failure comes last, and so counts.
+    files.sort_by_key(|(_, stage)| *stage);
+
+    let mut machines = BTreeMap::<String, Pending>::new();
+    for (file, stage) in files {
+        let result = Snapshot::read(&file)?;
+        let reference = reference_of(&file, stage, &result, path)?;
+        let pending = machines.entry(machine_of(&result)).or_default();
+        if let Some(reference) = reference {
+            pending.old.snapshots.insert(key_of(&result), Snapshot::read(&reference)?);
+        }
+        pending.root = pending.root.take().or_else(|| root_of(&file, stage, &result));
+        pending.new.snapshots.insert(key_of(&result), result);
+    }
+    machines.into_values().map(|pending| pending.with_the_rest(path)).collect()
+}
+
+fn key_of(snapshot: &Snapshot) -> (String, String) {
+    (snapshot.case.clone(), snapshot.allocator_folder())
+}
+
+/// The snapshots folder that a file is in, if the file is where its header says.
+fn root_of(file: &Path, stage: Stage, result: &Snapshot) -> Option<PathBuf> {
+    let within = result.path_within_root(stage);
+    let spellings = [Some(file.to_owned()), file.canonicalize().ok()];
+    let full = spellings.into_iter().flatten().find(|path| path.ends_with(&within))?;
+    Some(Path::new(".").join(full.ancestors().nth(within.components().count())?))
+}
+
+fn reference_of(file: &Path, stage: Stage, result: &Snapshot, given: &Path) -> Result<Option<PathBuf>, Error> {
+    if let Some(root) = root_of(file, stage, result) {
+        return Ok(Store { root, accept: false }.reference(result));
+    }
+    let beside = Some(Stage::Accepted.beside(file)).filter(|accepted| accepted.exists());
+    let reference = beside.or_else(|| Store { root: given.into(), accept: false }.reference(result));
+    // Calling it a new test would hide whatever it changed.
+    reference.map(Some).ok_or_else(|| {
+        let (file, within) = (file.display(), result.path_within_root(stage));
+        Error::Input(format!("cannot tell what {file} had to match: move it to snapshots/{}", within.display()))
+    })
+}
+
+#[derive(Default)]
+struct Pending {
+    old: Side,
+    new: Side,
+    root: Option<PathBuf>,
+}
+
+impl Pending {
+    /// Adds what is known of the tests that have no pending result.
+    fn with_the_rest(self, given: &Path) -> Result<(Side, Side), Error> {
+        let Pending { mut old, mut new, root } = self;
+        let (Some(root), Some(machine)) = (root, new.machine().cloned()) else { return Ok((old, new)) };
+        let gpu = root.join(&machine.gpu);
+        let own = gpu.join(&machine.driver);
+        // Somebody who asks about one folder of a driver is not told that all the others are missing.
+        let asks_about_the_driver =
+            own.canonicalize().is_ok_and(|own| given.canonicalize().is_ok_and(|given| own.starts_with(given)));
+        let test = |snapshot: &Snapshot| (snapshot.case.clone(), snapshot.allocator.clone());
+        let mut seen: BTreeSet<_> = new.snapshots.values().map(test).collect();
+
+        let stored = accepted_under(&own)?;
+        if !stored.is_empty() || !asks_about_the_driver {
+            new.not_pending = stored.iter().map(test).filter(|test| !seen.contains(test)).collect();
+            return Ok((old, new));
+        }
+        // On a driver that has no snapshots yet, every test that ran has left a result. The others went missing.
+        let mut drivers: Vec<String> = old.snapshots.values().map(|snapshot| snapshot.machine.driver.clone()).collect();
+        drivers.sort_by_cached_key(|driver| numbers(driver));
+        drivers.dedup();
+        for folder in drivers.iter().rev().map(|driver| gpu.join(driver)).filter(|folder| folder.exists()) {
+            let missing = accepted_under(&folder)?.into_iter().filter(|snapshot| seen.insert(test(snapshot)));
+            old.snapshots.extend(missing.map(|snapshot| (key_of(&snapshot), snapshot)));
+        }
+        Ok((old, new))
+    }
+}
+
+fn accepted_under(folder: &Path) -> Result<Vec<Snapshot>, Error> {
+    let accepted = files_under(folder)?.into_iter().filter(|(_, stage)| *stage == Stage::Accepted);
+    accepted.map(|(file, _)| Snapshot::read(&file)).collect()
+}
