@@ -15,8 +15,9 @@ env:
 
 jobs:
   build:
+    runs-on: ubuntu-latest
     # Its glibc must be no newer than that of the GPU runners.
-    runs-on: ubuntu-22.04
+    container: rust:bookworm
     steps:
       - uses: actions/checkout@v4
       - run: cargo install cargo-nextest --locked
@@ -43,7 +44,7 @@ jobs:
         with:
           name: bundle
       - run: rm -rf memback-bundle results && tar -xzf bundle.tar.gz
-      - run: memback-bundle/memback-ci run --partition count:${{ matrix.part }}/2
+      - run: memback-bundle/memback-ci run --partition hash:${{ matrix.part }}/2
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
         with:
@@ -53,7 +54,7 @@ jobs:
   diff:
     needs: [build, run]
     if: ${{ !cancelled() && needs.build.result == 'success' }}
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-latest
     permissions:
       contents: read
       pull-requests: write

@@ -1,14 +1,21 @@
 # Include this from .gitlab-ci.yml, and copy memback-ci to ci/. Set the variable MEMBACK_GIT_URL to where
 # memback is, and put your GPU runners' tags under `RUNNER`. With an API token in MEMBACK_COMMENT_TOKEN,
 # the diff is posted on the merge request.
-stages: [build, test, report]
-
-variables:
-  # Each of these must work on the runners: a missing library is an error, not a skip.
-  MEMBACK_ALLOCATORS: driver,torch
+#
+# It sets nothing for other jobs. If your pipeline has no stage `test`, give `.memback` one that it has.
+.memback:
+  stage: test
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_PIPELINE_SOURCE == "web"
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  variables:
+    # Each of these must work on the runners: a missing library is an error, not a skip.
+    MEMBACK_ALLOCATORS: driver,torch
 
 memback-build:
-  stage: build
+  extends: .memback
+  needs: []
   # Its glibc must be no newer than that of the GPU runners.
   image: rust:bookworm
   script:
@@ -19,7 +26,8 @@ memback-build:
     paths: [bundle.tar.gz]
 
 memback-run:
-  stage: test
+  extends: .memback
+  needs: [memback-build]
   parallel:
     matrix:
       - RUNNER: [gpu-h100, gpu-h200]
@@ -27,7 +35,7 @@ memback-run:
   tags: [$RUNNER]
   script:
     - tar -xzf bundle.tar.gz
-    - memback-bundle/memback-ci run --out "results/$RUNNER-$PART" --partition "count:$PART/2"
+    - memback-bundle/memback-ci run --out "results/$RUNNER-$PART" --partition "hash:$PART/2"
   artifacts:
     when: always
     paths: [results]
@@ -35,7 +43,8 @@ memback-run:
       junit: results/*/junit.xml
 
 memback-diff:
-  stage: report
+  extends: .memback
+  needs: [memback-build, memback-run]
   when: always
   image: rust:bookworm
   script:

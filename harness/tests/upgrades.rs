@@ -1,6 +1,7 @@
 //! Deciding on an upgrade, and the CI around it.
 
 mod bisect;
+mod ci;
 mod gate;
 mod history;
 mod init;
