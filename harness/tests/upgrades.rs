@@ -3,10 +3,12 @@
 mod bisect;
 mod ci;
 mod gate;
+mod golden;
 mod history;
 mod init;
 mod junit;
 mod report;
+mod tools;
 
 use crate::support::Folder;
 
