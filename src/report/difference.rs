@@ -36,11 +36,10 @@ pub fn cells_of(change: &Change) -> [String; 5] {
 
 fn cells(difference: &Difference) -> Vec<String> {
     let first = difference.first.as_ref();
+    let first_meter = first.and_then(|first| first.meter);
     // A figure is of the first change's meter, unless it names another.
     let figure = |change: &Change| match change.meter {
-        Some(meter) if change.meter != first.and_then(|first| first.meter) => {
-            format!("{meter} {}", signed(change.bytes))
-        }
+        Some(meter) if Some(meter) != first_meter => format!("{meter} {}", signed(change.bytes)),
         _ => signed(change.bytes),
     };
     let largest = difference.largest().filter(|largest| first.is_none_or(|first| first.bytes != largest.bytes));

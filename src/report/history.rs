@@ -148,7 +148,7 @@ pub fn page(history: &History, scope: &Scope) -> String {
             (heading(series))
             @for track in series.tracks() { (plot(series, &track)) }
             @for turn in turns {
-                p { (inert(&turn.new.version())) ", against " (inert(&turn.old.version())) }
+                p { (inert(&turn.versions().join(" against "))) }
                 (of_tables(Some(&turn.new.snapshot.table), Some(&turn.old.snapshot.table)))
             }
         } } }

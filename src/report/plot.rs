@@ -100,7 +100,7 @@ pub fn of_tables(new: Option<&Table>, old: Option<&Table>) -> Markup {
 /// One reading in each version, as bars from 0. A version with no reading gets no bar.
 pub fn bars(values: &[(String, Option<i64>)], meter: Meter) -> Markup {
     const ROW: f64 = 22.0;
-    const LABELS: f64 = 290.0;
+    const LABELS: f64 = 330.0;
     const FIGURES: f64 = 90.0;
     let most = values.iter().filter_map(|(_, value)| *value).map(i64::unsigned_abs).max().unwrap_or(0).max(1);
     let length = |value: i64| (WIDTH - LABELS - FIGURES) * value.unsigned_abs() as f64 / most as f64;

@@ -43,26 +43,21 @@ fn of_machines(old: &Machine, new: &Machine) -> Vec<Gap> {
     if old.simulated || new.simulated {
         return vec![gap("real hardware", "these are results of the simulated GPU")];
     }
-    let module = match (&old.kernel_module, &new.kernel_module) {
-        (Some(before), Some(after)) if before == after => Some(format!("both sides ran on {after}")),
-        (_, Some(after)) if new.user_mode_driver.as_ref().is_some_and(|library| library != after) => {
-            Some(format!("the new side ran on {after}"))
-        }
-        (Some(_), Some(_)) => None,
-        _ => return vec![gap("kernel module", "the snapshots do not say which one ran"), other_gpus(old, new)],
-    };
-    let module = module.map(|ran| match &new.user_mode_driver {
-        Some(library) if new.kernel_module.as_ref() != Some(library) => {
-            format!("{ran}, so the one that comes with {library} is untested")
-        }
-        _ => format!("{ran}, so no other is tested"),
-    });
-    module.map(|text| gap("kernel module", text)).into_iter().chain([other_gpus(old, new)]).collect()
+    let gpus = Vec::from_iter(BTreeSet::from([&*old.gpu_name, &*new.gpu_name])).join(" and ");
+    let module = untested_module(old, new).map(|text| gap("kernel module", text));
+    module.into_iter().chain([gap("other GPUs", format!("the results are only from {gpus}"))]).collect()
 }
 
-fn other_gpus(old: &Machine, new: &Machine) -> Gap {
-    let names = BTreeSet::from([&*old.gpu_name, &*new.gpu_name]);
-    gap("other GPUs", format!("the results are only from {}", Vec::from_iter(names).join(" and ")))
+/// `None` if the kernel module was upgraded together with the library.
+fn untested_module(old: &Machine, new: &Machine) -> Option<String> {
+    let (Some(before), Some(after)) = (&old.kernel_module, &new.kernel_module) else {
+        return Some("the snapshots do not say which one ran".into());
+    };
+    let who = if before == after { "both sides" } else { "the new side" };
+    match new.user_mode_driver.as_ref().filter(|library| *library != after) {
+        Some(library) => Some(format!("{who} ran on {after}, so the one that comes with {library} is untested")),
+        None => (before == after).then(|| format!("{who} ran on {after}, so no other is tested")),
+    }
 }
 
 /// A test that neither side has a result of.

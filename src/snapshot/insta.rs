@@ -2,6 +2,7 @@
 
 use super::{Stage, Store, files_under};
 use crate::model::Error;
+use std::collections::HashSet;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -18,7 +19,7 @@ impl Store {
 
         // Each test is a process of its own, and only the first has anything to add.
         let listed = std::fs::read(&list).unwrap_or_default();
-        let listed: std::collections::HashSet<&[u8]> = listed.split_inclusive(|byte| *byte == b'\n').collect();
+        let listed: HashSet<&[u8]> = listed.split_inclusive(|byte| *byte == b'\n').collect();
         lines.retain(|line| !listed.contains(&line[..]));
         let file = std::fs::OpenOptions::new().append(true).create(true).open(&list);
         file.and_then(|mut file| file.write_all(&lines.concat()))

@@ -21,13 +21,17 @@ pub struct Scope {
     pub allocators: Vec<String>,
     /// Only cases with one of these tags, unless there are none.
     pub tags: Vec<String>,
+    /// No case with one of these tags.
+    pub without_tags: Vec<String>,
 }
 
 impl Scope {
     /// A case that is not at hand may have any tag, so no choice of tags leaves it out.
     pub fn includes(&self, case: &str, allocator: &str) -> bool {
-        let has_a_tag = |facts: &CaseFacts| self.tags.iter().any(|tag| facts.tags.contains(tag));
-        let is_tagged = self.tags.is_empty() || self.cases.get(case).is_none_or(has_a_tag);
+        let is_tagged = self.cases.get(case).is_none_or(|facts| {
+            let has_any = |tags: &[String]| tags.iter().any(|tag| facts.tags.contains(tag));
+            (self.tags.is_empty() || has_any(&self.tags)) && !has_any(&self.without_tags)
+        });
         is_tagged && (self.allocators.is_empty() || self.allocators.iter().any(|name| name == allocator))
     }
 
@@ -41,7 +45,7 @@ impl Scope {
 
     /// The options that narrow it, as a user writes them.
     pub fn filter(&self) -> Option<String> {
-        let options = [("--allocator", &self.allocators), ("--tag", &self.tags)];
+        let options = [("--allocator", &self.allocators), ("--tag", &self.tags), ("--without-tag", &self.without_tags)];
         let given = options.into_iter().filter(|(_, words)| !words.is_empty());
         let given: Vec<String> = given.map(|(option, words)| format!("{option} {}", words.join(","))).collect();
         (!given.is_empty()).then(|| given.join(" "))

@@ -107,6 +107,7 @@ fn a_filter_cannot_pass_a_gate_by_mistake() {
     gate("").exits(1);
     gate("--tag device --allocator all").exits(1);
     gate("--tag slow").exits(0).says("no difference in 1 test");
+    gate("--without-tag slow").exits(1).says("1 of 1 test changed");
     gate("--tag slwo").exits(2).says("did you mean `slow`?");
     gate("--allocator drvier").exits(2).says("did you mean `driver`?");
     gate("--allocator torch").exits(3).says("no snapshot here");

@@ -41,6 +41,9 @@ pub struct View {
     /// Only cases with one of these tags
     #[arg(long = "tag", value_name = "TAG", value_delimiter = ',')]
     tags: Vec<String>,
+    /// Leave out cases with one of these tags
+    #[arg(long = "without-tag", value_name = "TAG", value_delimiter = ',')]
+    without_tags: Vec<String>,
 }
 
 impl View {
@@ -56,8 +59,12 @@ impl View {
         // As for a run, `all` is no allocator's name, and asks for none in particular.
         let named: Vec<String> =
             self.allocators.iter().filter(|name| !name.trim().eq_ignore_ascii_case("all")).cloned().collect();
-        let (allocators, tags) = (known("allocator", &named, &allocators)?, known("tag", &self.tags, &tags)?);
-        Ok(Scope { cases, allocators, tags })
+        Ok(Scope {
+            allocators: known("allocator", &named, &allocators)?,
+            tags: known("tag", &self.tags, &tags)?,
+            without_tags: known("tag", &self.without_tags, &tags)?,
+            cases,
+        })
     }
 }
 
