@@ -1,6 +1,7 @@
 //! The command line, with one file for each command.
 
 mod accept;
+mod bisect;
 mod call;
 mod check;
 mod commands;
@@ -11,6 +12,7 @@ mod explain;
 mod export;
 mod findings;
 mod fuzz;
+mod history;
 mod import;
 mod init;
 mod list;
