@@ -4,24 +4,12 @@ use super::common::{Done, require_tags, say, tell};
 use super::*;
 use crate::model::Exit;
 use crate::run::skipped_tags;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::process::ExitCode;
 
 /// Does GPU memory come back?
 #[derive(Parser)]
-#[command(
-    name = "memback",
-    version,
-    after_help = "\
-Examples:
-  memback run                                  run the project's cases, or the built-in suite
-  memback run cases/my-report.yaml             run one case
-  memback new my-report --allocator torch      start a case from a template
-  memback diff snapshots/GPU/OLD snapshots/GPU/NEW
-  memback watch -- python train.py             name the line at which a program's memory grows
-
-Exit codes: 0 fine; 1 a leak, a failure or a difference; 2 bad usage or input; 3 no answer."
-)]
+#[command(name = "memback", version)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -68,7 +56,8 @@ pub fn cli() -> ExitCode {
     // A limit on file sizes is then an error from `write`, like a full disk.
     crate::system::outlive(nix::sys::signal::Signal::SIGXFSZ);
     crate::worker::run_if_asked();
-    let exit = dispatch(Cli::parse()).unwrap_or_else(|error| {
+    let matches = help::grouped(Cli::command()).get_matches();
+    let exit = dispatch(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())).unwrap_or_else(|error| {
         tell(&crate::report::error(&error));
         error.exit()
     });

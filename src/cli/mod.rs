@@ -12,6 +12,7 @@ mod explain;
 mod export;
 mod findings;
 mod fuzz;
+mod help;
 mod history;
 mod import;
 mod init;

@@ -92,7 +92,7 @@ impl Rounds {
         let cut_short = !is_clear && (leak.is_some() || blindness.is_none());
         let too_few = (growth == Growth::CannotTell || quiet < FEWEST_QUIET_ROUNDS).then(|| {
             let at = place.map(|place| format!(" at {place}")).unwrap_or_default();
-            format!("memory may still have been rising{at} after {rounds}; a longer timeout allows more")
+            format!("memory may still have been rising{at} after {rounds}, and there was no time or room for more")
         });
         let doubt = blindness.or(too_few).filter(|_| leak.is_none());
         let cause = leak.as_ref().map(|(cause, _)| *cause);

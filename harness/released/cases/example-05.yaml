@@ -1,0 +1,11 @@
+steps:
+  - create: {name: p, kind: pool}
+  - set: {threshold: max, pool: p}
+  - alloc: {name: a, size: 256 MiB, kind: pooled, pool: p}
+  - free: a
+  - sync
+  - expect: {used: 0, reserved: at least 256 MiB}
+  - trim: {pool: p, keep: 64 MiB}
+  - trim
+  - expect: {reserved: 0}
+  - destroy: p
