@@ -37,6 +37,7 @@ def test_512_bytes_a_round_are_named_with_their_line_and_their_holder(project):
         "lambda tile=functools.lru_cache(128)(lambda key: Buffer()): tile(next(count))",
         "lambda: (kept.append(Buffer()), next(count) % 50 or kept.clear())",
         "lambda: kept.__setitem__(slice(None), [Buffer(512 * (1 + next(count) * 7919 % 101))])",
+        "lambda memo={}, keys=__import__('random').Random(1): memo.setdefault(keys.randrange(100), Buffer())",
         # Each round replaces a buffer from before the check.
         "lambda ring=[Buffer() for _ in range(500)]: ring.__setitem__(next(count) % 500, Buffer())",
     ],
@@ -76,11 +77,55 @@ def test_a_leak_that_is_rare_or_hidden_is_caught(project, function):
             "b = Buffer(); b.before, s.last = s.last, b",
             "held by s.last.before,",
         ),
+        ("more = []", "kept.extend([Buffer()]); more.extend([Buffer()])", "; and by "),
+        (
+            "import threading\ndef wait(b): threading.Event().wait()",
+            "threading.Thread(target=wait, args=[Buffer()], daemon=True).start()",
+            "held by wait (a.py): b, in each of",
+        ),
+        ("gc.disable()\nclass M: pass", "m = M(); m.me, m.b = m, Buffer()", "cycles through M objects"),
         ("gc.disable()", "b = Buffer(); b.me = b", "cycles through Buffer objects, which only the cycle collector"),
     ],
 )
 def test_the_holder_is_the_shortest_chain(project, before, step, holder):
     assert holder in project.script(f"{START}{before}\ndef step(): {step}\nmemback.assert_no_leak(step)", exits=1)
+
+
+def test_a_helpers_growing_buffer_does_not_hide_among_its_others(project):
+    out = project.script(
+        """
+        import itertools, memback, random
+        from gpu import Buffer
+        sizes, state = itertools.count(1), {}
+        def to_gpu(size): return Buffer(size)
+        def step():
+            state["batch"] = to_gpu(random.randrange(1, 8 << 20))
+            state["history"] = to_gpu(512 * next(sizes))
+        memback.assert_no_leak(step)
+        """,
+        exits=1,
+    )
+    assert "grows by 512 B a round" in out
+    assert "called from step (a.py:7)" in out
+
+
+def test_the_tasks_that_an_async_function_leaves_live_on(project):
+    program = """
+        import asyncio, memback
+        from gpu import Buffer
+        tasks = []
+        async def wait(buffer): await asyncio.Event().wait()
+        async def handle():
+            tasks.append(asyncio.create_task(wait(Buffer())))
+            await asyncio.sleep(0)
+        memback.assert_no_leak(handle)
+        """
+    assert "held by tasks, a list of" in project.script(program, exits=1)
+
+
+def test_too_few_rounds_are_no_pass(project):
+    program = f"{START}import time\nmemback.assert_no_leak(lambda: (Buffer(), time.sleep(0.1)), timeout=0.3)"
+    assert "were too few to rule out growth; a longer timeout" in project.script(program, exits=1)
 
 
 def test_memory_that_nothing_in_python_holds_has_no_holder(project):
@@ -149,6 +194,10 @@ def test_errors_pass_through_and_the_next_check_works(project):
             memback.assert_no_leak(lambda: os.kill(Judge.current.process.pid, signal.SIGKILL))
         kept = []
         with pytest.raises(memback.CheckError, match="grows by 512 B a round"):
+            memback.assert_no_leak(lambda: kept.append(Buffer()))
+        def interrupt(*arguments): raise KeyboardInterrupt
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Judge.current.attached, "holders", interrupt)
             memback.assert_no_leak(lambda: kept.append(Buffer()))
         memback.assert_no_leak(Buffer)
         """

@@ -51,6 +51,53 @@ def test_an_existing_suite_is_checked_as_it_is(project, options):
     assert (project.folder / "unloaded").read_text() == "once"
 
 
+def test_each_round_is_as_the_first(project):
+    project.write(
+        "test_docs.py",
+        """
+        from gpu import Buffer
+        def make():
+            '''
+            >>> bool(make())
+            True
+            '''
+            return Buffer()
+        """,
+    )
+    out = project.pytest(
+        """
+        import gc, time, warnings, weakref, pytest
+        from gpu import Buffer
+        class TestWithState:
+            def test_it(self):
+                assert not hasattr(self, "buffer")
+                self.buffer = Buffer()
+        def test_warns():
+            warnings.warn(UserWarning(Buffer()))
+        def test_writes(tmp_path):
+            (tmp_path / "checkpoint").write_text(str(Buffer()))
+        @pytest.mark.timeout(1)
+        def test_with_a_limit():
+            Buffer(), time.sleep(0.03)
+        class Node:
+            def __init__(self): self.me = self
+        nodes, tries = [Node()], []
+        def test_of_the_collector():
+            node = weakref.ref(nodes.pop())
+            gc.collect()
+            assert node() is None
+        @pytest.mark.flaky(reruns=2)
+        def test_flaky():
+            tries.append(1)
+            assert len(tries) > 2
+        """,
+        *["--memback", "--doctest-modules", "--basetemp=temporary", "test_a.py", "test_docs.py"],
+    )
+    assert "7 passed, 1 warning, 1 rerun" in out
+    assert "1 not checked, since the first run did not pass, 5 pass, 1 used no GPU" in out
+    assert len({path.resolve() for path in (project.folder / "temporary").glob("*/checkpoint")}) == 1
+
+
 def test_other_plugins_can_look_at_a_tests_fixtures(project):
     project.write("conftest.py", "def pytest_runtest_makereport(item): item.funcargs.get('benchmark')")
     assert "1 failed, 4 passed" in project.pytest(SUITE, "--memback", exits=1)

@@ -27,8 +27,8 @@ pub trait Subject {
     /// Holds this much device memory more than it otherwise would.
     fn hold(&mut self, size: i64) -> Result<(), Abandoned>;
 
-    fn holders(&mut self, _sites: LiveBuffers) -> Vec<Option<String>> {
-        Vec::new()
+    fn holders(&mut self, _sites: LiveBuffers) -> Result<Vec<Option<String>>, Abandoned> {
+        Ok(Vec::new())
     }
 }
 
@@ -80,7 +80,7 @@ impl Examiner {
         }
         let heading =
             Heading { subject: question.name.clone(), machine: Some(self.host.machine(self.gpu())), hooked: true };
-        let mut findings = self.recorder.findings(heading, false, |sites| subject.holders(sites));
+        let mut findings = self.recorder.findings(heading, false, |sites| subject.holders(sites))?;
         if let Some(budget) = question.peak.filter(|_| findings.verdict == Verdict::Pass) {
             hold_to_the_budget(&mut findings, budget.on(self.gpu().total));
         }

@@ -66,9 +66,9 @@ impl Subject for Package {
         self.ask(json!({"do": "hold", "size": size})).map(drop)
     }
 
-    fn holders(&mut self, sites: LiveBuffers) -> Vec<Option<String>> {
-        let answer = self.ask(json!({"do": "holders", "sites": sites})).ok();
-        answer.and_then(|mut answer| serde_json::from_value(answer["holders"].take()).ok()).unwrap_or_default()
+    fn holders(&mut self, sites: LiveBuffers) -> Result<Vec<Option<String>>, Abandoned> {
+        let mut answer = self.ask(json!({"do": "holders", "sites": sites}))?;
+        Ok(serde_json::from_value(answer["holders"].take()).unwrap_or_default())
     }
 }
 

@@ -36,7 +36,7 @@ pub struct Args {
     /// Run at least this many rounds, for a leak that is rare or a cache that is large
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     rounds: Option<u64>,
-    /// How long loading, the set-up and those rounds may take. Further rounds take up to half as long [default: 60s]
+    /// How long loading, the set-up and those rounds may take. Further rounds have their own [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
     /// The allocator that the case runs on, such as torch [default: driver]

@@ -74,6 +74,22 @@ impl Series {
         self.points.last().zip(self.points.first()).map_or(0, |(last, first)| last.value - first.value)
     }
 
+    /// Whether, in each of some equal parts, more is held on average than in the part before.
+    pub fn averages_rise(&self, parts: u64) -> bool {
+        let length = self.end / parts;
+        let ends = self.points.iter().skip(1).map(|point| point.at).chain([self.end + 1]);
+        let sum = |part: u64| -> i128 {
+            let (first, after) = (self.end + 1 - (parts - part) * length, self.end + 1 - (parts - part - 1) * length);
+            let overlap = |point: &Point, end: u64| end.min(after).saturating_sub(point.at.max(first));
+            self.points
+                .iter()
+                .zip(ends.clone())
+                .map(|(point, end)| i128::from(point.value) * i128::from(overlap(point, end)))
+                .sum()
+        };
+        (0..parts).map(sum).is_sorted_by(|earlier, later| earlier < later)
+    }
+
     pub fn has_fallen(&self) -> bool {
         self.points.windows(2).any(|pair| pair[1].value < pair[0].value)
     }

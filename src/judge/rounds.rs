@@ -6,6 +6,14 @@ use super::{Growth, MANY_RISES, Series, Trend};
 pub const ROUNDS_OF_GROWTH: u64 = 300;
 /// A rise beneath waves shows once this many of them have passed.
 const WAVES: u64 = 4;
+/// The pace of the latest rises, as a share of that of those before them, which is steady or plainly slowing.
+const STEADY_PACE: f64 = 0.9;
+const SLOWING_PACE: f64 = 0.5;
+/// A queue of random depth can raise its floor many times on its way up, but not more often than it has places.
+const RISES_AMONG_FALLS: usize = 32;
+/// By chance, the averages of four parts rise in 1 series of 24, and those of eight in 1 of 40,320.
+const PARTS_OF_A_DRIFT: u64 = 4;
+const PARTS_OF_A_SURE_DRIFT: u64 = 8;
 
 /// How a series comes to rise when nothing leaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,21 +35,37 @@ pub struct Standing {
 
 pub fn standing(series: &Series, rises: Rises) -> Standing {
     let (trend, rounds) = (series.trend(), series.end());
-    let late: Vec<u64> = trend.rises.iter().map(|rise| rise.at).filter(|at| *at > rounds / 4).collect();
-    let longest_wait = late.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
-    let is_still_rising = rounds - trend.last_rise() <= 2 * longest_wait + trend.wave;
     let has_settled = rounds >= trend.settled_at().max(WAVES * trend.wave);
+    // Beneath large swings a slow rise takes long to lift the floor, and the averages show it sooner.
+    let drifts = |parts: u64| series.has_fallen() && series.averages_rise(parts);
     let (growth, is_clear) = match (trend.growth, rises) {
         // What only ever falls after the first round has no waves to wait for.
         (growth, _) if series.last_increase() <= 1 && rounds > 2 => (growth.min(Growth::Levelled), true),
-        (Growth::Grows, _) if is_still_rising && late.len() >= MANY_RISES => (Growth::Grows, true),
-        (Growth::Grows, Rises::AtFirst) if is_still_rising => (Growth::Grows, false),
-        (Growth::Grows, _) => (Growth::CannotTell, false),
-        (growth @ (Growth::Flat | Growth::Levelled), _) if has_settled => (growth, true),
+        (Growth::Grows, _) => of_a_rise(series, &trend, rises),
+        _ if drifts(PARTS_OF_A_SURE_DRIFT) => (Growth::CannotTell, false),
+        (growth @ (Growth::Flat | Growth::Levelled), _) if has_settled => (growth, !drifts(PARTS_OF_A_DRIFT)),
         (_, Rises::AtFirst) => (Growth::CannotTell, false),
-        (_, Rises::ByChance) => (Growth::Levelled, rounds >= ROUNDS_OF_GROWTH),
+        (_, Rises::ByChance) => (Growth::Levelled, rounds >= ROUNDS_OF_GROWTH && !drifts(PARTS_OF_A_DRIFT)),
     };
     Standing { growth, is_clear, trend }
+}
+
+/// A leak keeps its pace. A cache with random keys fills ever more slowly, and a queue wanders up only so far.
+fn of_a_rise(series: &Series, trend: &Trend, rises: Rises) -> (Growth, bool) {
+    let end = series.end() - trend.wave;
+    let late: Vec<u64> = trend.rises.iter().map(|rise| rise.at).filter(|at| *at > end / 4).collect();
+    let longest_wait = late.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
+    let is_still_rising = end - trend.last_rise() <= 2 * longest_wait;
+    let earlier = late.partition_point(|at| *at <= end * 5 / 8);
+    let pace = (late.len() - earlier) as f64 / earlier.max(1) as f64;
+
+    let has_many_rises = late.len() >= MANY_RISES;
+    let may_be_chance = (rises == Rises::ByChance || series.has_fallen()) && !has_many_rises;
+    if !is_still_rising || may_be_chance || pace < SLOWING_PACE {
+        return (Growth::CannotTell, false);
+    }
+    let needed = if series.has_fallen() { RISES_AMONG_FALLS } else { MANY_RISES };
+    (Growth::Grows, late.len() >= needed && pace >= STEADY_PACE)
 }
 
 #[cfg(test)]
@@ -51,9 +75,9 @@ mod tests {
     use rstest::rstest;
 
     /// The first clear answer, where growth must last and a pass takes 64 rounds.
-    fn answer(rises: Rises, held: impl Fn(i64) -> i64) -> Option<Growth> {
+    fn answer(rises: Rises, mut held: impl FnMut(i64) -> i64) -> Option<Growth> {
         let mut series = Series::starting_with(0);
-        (1..5000).find_map(|round| {
+        (1..20_000).find_map(|round| {
             series.push(round, held(round as i64));
             let Standing { growth, is_clear, .. } = (round % 8 == 0).then(|| standing(&series, rises))?;
             (is_clear && round >= if growth == Growth::Grows { ROUNDS_OF_GROWTH } else { 64 }).then_some(growth)
@@ -75,6 +99,51 @@ mod tests {
     fn a_cache_that_takes_more_ever_more_rarely_is_no_leak() {
         assert_eq!(answer(Rises::ByChance, |round| i64::from(round.ilog(3))), Some(Growth::Levelled));
         assert_eq!(answer(Rises::ByChance, |round| round / 20), Some(Growth::Grows));
+    }
+
+    /// Numbers below `limit` that look random, and are the same for a seed.
+    fn dice(seed: u64) -> impl FnMut(u64) -> i64 {
+        let mut state = seed;
+        move |limit| {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+            ((state >> 33) % limit) as i64
+        }
+    }
+
+    #[rstest]
+    fn a_cache_with_random_keys_passes(#[values(20, 64, 100, 200)] keys: u64) {
+        for seed in 0..50 {
+            let (mut roll, mut cache) = (dice(seed), std::collections::HashSet::new());
+            let found = answer(Rises::AtFirst, |_| {
+                cache.insert(roll(keys));
+                cache.len() as i64
+            });
+            assert_eq!(found, Some(Growth::Levelled), "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_queue_of_random_depth_is_never_a_leak() {
+        for seed in 0..50 {
+            let (mut roll, mut depth) = (dice(seed), 0);
+            let found = answer(Rises::AtFirst, |_| {
+                depth = (depth + 2 * roll(2) - 1).clamp(0, 16);
+                depth
+            });
+            assert!(found.is_some_and(|growth| growth <= Growth::Levelled), "seed {seed}: {found:?}");
+        }
+    }
+
+    #[rstest]
+    #[case::none(0, false)]
+    #[case::a_fiftieth_of_the_swing(20, true)]
+    #[case::a_two_hundredth(5, true)]
+    fn a_rise_is_told_from_random_sizes(#[case] each_round: i64, #[case] grows: bool) {
+        for seed in 0..50 {
+            let mut roll = dice(seed);
+            let found = answer(Rises::ByChance, |round| roll(1000) + round * each_round);
+            assert_eq!(found.map(|growth| growth == Growth::Grows), Some(grows), "seed {seed}");
+        }
     }
 
     proptest! {

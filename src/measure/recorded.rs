@@ -13,8 +13,9 @@ const ENOUGH_QUIET: [(u64, Duration); 3] =
 /// Growth that takes this much of a card that others may need has to last only this many rounds.
 const LARGE_GROWTH: i64 = 4 * GIB;
 const ROUNDS_OF_LARGE_GROWTH: u64 = 32;
-/// A long series takes longer to judge than a quick round takes to run.
+/// A long series takes longer to judge than a quick round takes to run, so the judge is asked ever less often.
 const JUDGED_EVERY: u64 = 16;
+const SLOW_ROUND: Duration = Duration::from_millis(20);
 
 /// Knows what is live at each site of the code. A later layer provides this.
 pub trait Recorder: Send + Sync {
@@ -79,7 +80,7 @@ pub fn until_clear<E>(
             continue;
         }
         let pace = elapsed.div_f64((held.rounds - first) as f64);
-        let is_due = held.rounds.is_multiple_of(JUDGED_EVERY) || pace > Duration::from_millis(20);
+        let is_due = held.rounds.is_multiple_of(JUDGED_EVERY << (held.rounds / 2048).min(6)) || pace > SLOW_ROUND;
         if elapsed + pace > budget.time || (is_due && is_clear(&recorder.judge().further, held, elapsed)) {
             return Ok(());
         }
@@ -107,7 +108,8 @@ impl Measurement<'_> {
             evidence.recorded = self.code_keeps_too_much().then_some(Cause::NeverFreed);
         }
         let room = self.instruments.meters.free_here();
-        let budget = Budget { fewest_rounds: 0, time: self.plan.timeout / 2, room };
+        // The rest of the time is for finding what holds a leak.
+        let budget = Budget { fewest_rounds: 0, time: self.plan.timeout * 3 / 4, room };
         until_clear(recorder, budget, || self.recorded_round(recorder))?;
 
         let Recorded { mut further, cause, doubt } = recorder.judge();

@@ -77,25 +77,25 @@ impl Attached {
 
     /// `keeps_too_much` says that whatever is above the baseline is a leak, even if it does not grow.
     /// `holders` is asked what holds the buffers of the sites that are to blame.
-    pub fn findings(
+    pub fn findings<E>(
         &self,
         heading: Heading,
         keeps_too_much: bool,
-        holders: impl FnOnce(LiveBuffers) -> Vec<Option<String>>,
-    ) -> Findings {
+        holders: impl FnOnce(LiveBuffers) -> Result<Vec<Option<String>>, E>,
+    ) -> Result<Findings, E> {
         let (mut findings, live) = {
             let state = self.state();
             state.rounds.findings(&state.ledger, heading, keeps_too_much)
         };
         // The process may allocate or free as it looks, so the reader must be free to run.
-        let holders = if live.is_empty() { Vec::new() } else { holders(live) };
+        let holders = if live.is_empty() { Vec::new() } else { holders(live)? };
         for (site, holder) in findings.sites.iter_mut().zip(holders) {
             site.holder = holder;
         }
         let mut state = self.state();
         state.read();
         findings.notes.extend(state.ledger.notes.iter().cloned());
-        findings
+        Ok(findings)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What each site holds at the end of each round, as series for the judge.
 
 mod conclusion;
+mod sites;
 
 use super::process::Process;
 use super::{Layer, Ledger};
@@ -15,9 +16,11 @@ pub struct Rounds {
     baseline: Baseline,
     /// By their index, the sites that have ever ended a round with more or less than at the baseline.
     sites: BTreeMap<usize, SiteSeries>,
+    /// Likewise for each stack that leads to a site, since a helper's line serves many callers.
+    paths: BTreeMap<usize, SiteSeries>,
     /// The bytes that the frameworks' caches have from the driver.
     segments: Series,
-    /// How many buffers from before the baseline have been freed, and not replaced at their own site.
+    /// How many buffers from before the baseline have been freed, and not replaced by their own stack.
     gone: Series,
     /// The driver's figure for the process, less all that the ledger knows of. It starts with the first reading.
     unexplained: Option<Series>,
@@ -35,6 +38,8 @@ pub struct Rounds {
 struct Baseline {
     /// By the site's index.
     levels: Vec<Level>,
+    /// By the path's index.
+    path_levels: Vec<Level>,
     segments: i64,
     unknown_frees: i64,
     allocations: u64,
@@ -44,6 +49,18 @@ struct Baseline {
 struct SiteSeries {
     count: Series,
     bytes: Series,
+}
+
+impl SiteSeries {
+    /// Most sites only make temporaries, and so never get a series.
+    fn follow(all: &mut BTreeMap<usize, SiteSeries>, index: usize, round: u64, change: Level) {
+        if change != Level::default() || all.contains_key(&index) {
+            let empty = || SiteSeries { count: Series::starting_with(0), bytes: Series::starting_with(0) };
+            let series = all.entry(index).or_insert_with(empty);
+            series.count.push(round, change.count);
+            series.bytes.push(round, change.bytes);
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -59,6 +76,7 @@ impl Default for Rounds {
             began: Instant::now(),
             baseline: Baseline::default(),
             sites: BTreeMap::new(),
+            paths: BTreeMap::new(),
             segments: Series::starting_with(0),
             gone: Series::starting_with(0),
             unexplained: None,
@@ -76,6 +94,7 @@ impl Rounds {
     pub fn starting_at(ledger: &Ledger, work: u64) -> Rounds {
         let baseline = ledger.processes.values().next().map_or_else(Baseline::default, |process| Baseline {
             levels: process.sites.all.iter().map(|site| site.timeline.level()).collect(),
+            path_levels: process.sites.paths.iter().map(|path| path.level).collect(),
             segments: process.segments.level().bytes,
             unknown_frees: process.unknown_frees,
             allocations: process.allocations,
@@ -118,15 +137,15 @@ impl Rounds {
     }
 
     fn follow_the_sites(&mut self, process: &Process) {
-        let mut gone = process.unknown_frees - self.baseline.unknown_frees;
         for (index, change) in self.changes(process).collect::<Vec<_>>() {
+            SiteSeries::follow(&mut self.sites, index, self.count, change);
+        }
+        let mut gone = process.unknown_frees - self.baseline.unknown_frees;
+        for index in (0..process.sites.paths.len()).filter(|index| !process.sites.sort_of(*index).is_segment) {
+            let before = self.baseline.path_levels.get(index).copied().unwrap_or_default();
+            let change = process.sites.paths[index].level.minus(before);
             gone -= change.count.min(0);
-            if change != Level::default() || self.sites.contains_key(&index) {
-                let empty = || SiteSeries { count: Series::starting_with(0), bytes: Series::starting_with(0) };
-                let series = self.sites.entry(index).or_insert_with(empty);
-                series.count.push(self.count, change.count);
-                series.bytes.push(self.count, change.bytes);
-            }
+            SiteSeries::follow(&mut self.paths, index, self.count, change);
         }
         self.gone.push(self.count, gone);
     }

@@ -103,10 +103,10 @@ impl Sites {
         place_in(self.fullest_path(site).map_or(&[], |path| &path.frames))
     }
 
-    /// The finding for a site whose course has been judged by rounds.
-    pub fn finding_with(&self, index: usize, pid: u32, course: Course) -> Option<Finding> {
+    /// The finding for a site whose course has been judged by rounds, as a whole or by one `path` to it.
+    pub fn finding_with(&self, index: usize, path: Option<usize>, pid: u32, course: Course) -> Option<Finding> {
         let Site { sort, timeline, .. } = &self.all[index];
-        let frames = self.fullest_path(index)?.frames.clone();
+        let frames = path.map(|path| &self.paths[path]).or_else(|| self.fullest_path(index))?.frames.clone();
         let stacks = self.paths_to(index).map(|path| path.stack).collect();
         Some(Finding {
             pid,

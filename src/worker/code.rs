@@ -6,6 +6,7 @@ use crate::measure::Instruments;
 use crate::model::{Cause, CodeFile, CodeOp, Language, Op};
 use crate::record::{Attached, Findings, Heading, Loaded};
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -37,8 +38,10 @@ pub fn findings(recorder: &Attached, trace: &mut Trace, instruments: &mut Instru
     }
     let keeps_too_much = trace.evidence.as_ref().is_some_and(|evidence| evidence.recorded == Some(Cause::NeverFreed));
     let backend = &mut instruments.meters.session.backend;
-    let holders = |sites| backend.apply(&Op::Code(CodeOp::Holders { sites })).unwrap_or_default().holders;
-    let findings = recorder.findings(Heading { hooked: true, ..Heading::default() }, keeps_too_much, holders);
+    // The verdict stands even if the process cannot say.
+    let holders =
+        |sites| Ok::<_, Infallible>(backend.apply(&Op::Code(CodeOp::Holders { sites })).unwrap_or_default().holders);
+    let Ok(findings) = recorder.findings(Heading { hooked: true, ..Heading::default() }, keeps_too_much, holders);
     trace.notes.extend(findings.notes.iter().cloned());
     Some(findings.into())
 }

@@ -41,6 +41,7 @@ class Check:
         self.function, self.setup = function, setup
         self.judge = Judge.get()
         self.arguments: list[object] = []
+        self.rounds = 0
         self.is_abandoned = False
 
     def run(self, question: Message) -> Answer:
@@ -76,21 +77,39 @@ class Check:
         __tracebackhide__ = True
         attached = self.judge.attached
         if message["do"] == "prepare":
-            # The collector then passes over all that is loaded, which would take it 200 ms each round.
-            gc.freeze()
             state = attached.call(self.setup) if self.setup else None
             self.arguments = [] if state is None else [state]
             attached.empty_pinned_caches()
-            attached.settle()
+            attached.ask_jax()
         elif message["do"] == "round":
-            attached.call(self.function, *self.arguments)
-            attached.wait()
-            attached.settle()
+            self.do_a_round()
         elif message["do"] == "hold":
             attached.hold(message["size"])
         elif message["do"] == "holders":
             return {"holders": attached.holders(message["sites"], self.roots())}
         return {}
+
+    def do_a_round(self) -> None:
+        """The first round leaves the collector alone, since a test that uses no GPU has no other."""
+        __tracebackhide__ = True
+        attached = self.judge.attached
+        self.rounds += 1
+        if self.rounds == 2:
+            if gc.isenabled():
+                gc.collect(1)
+            # The collector then passes over all that is loaded, which would take it 200 ms each round.
+            gc.freeze()
+        attached.call(self.function, *self.arguments)
+        attached.wait()
+        if self.rounds == 1:
+            attached.ask_jax()
+        else:
+            attached.settle()
+
+    def finish(self) -> None:
+        if self.rounds > 1:
+            gc.unfreeze()
+        self.judge.attached.close_the_loop()
 
     def roots(self) -> dict[str, object]:
         """What the function can reach, by the names that it has for those things."""
@@ -102,8 +121,6 @@ class Check:
         if inspect.ismethod(self.function):
             roots["self"] = self.function.__self__
         elif inspect.isfunction(self.function):
-            if self.function.__module__.startswith("memback."):
-                return roots
             for name, cell in zip(self.function.__code__.co_freevars, self.function.__closure__ or (), strict=True):
                 roots.update((name, value) for value in gc.get_referents(cell))
         else:
@@ -140,4 +157,4 @@ def check(
             return this.run(question)
         finally:
             Check.current = None
-            gc.unfreeze()
+            this.finish()

@@ -19,6 +19,8 @@ MARKER = (
 # The property of a test's report that says what its check came to. Reports travel under xdist.
 PROPERTY = "memback"
 NOTE = "memback note"
+# What pytest-timeout allows a test.
+TIMEOUT: pytest.StashKey[Any] = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -65,6 +67,11 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
     return Rerun(item, marker).run(nextitem)
 
 
+@pytest.hookimpl(tryfirst=True, optionalhook=True)
+def pytest_timeout_set_timer(item: pytest.Item, settings: Any) -> None:
+    item.stash[TIMEOUT] = settings
+
+
 def pytest_runtest_setup(item: pytest.Item) -> None:
     """This comes after pytest's own skips. A test with no GPU gets here by the ordinary protocol."""
     marker = item.get_closest_marker("memback")
@@ -77,7 +84,8 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     reports = [report for reports in terminalreporter.stats.values() for report in reports]
-    ran = [report for report in reports if getattr(report, "when", None) == "call"]
+    # A test that another plugin runs again has several reports, and counts once.
+    ran = {report.nodeid: report for report in reports if getattr(report, "when", None) == "call"}.values()
     results = Counter(value for report in ran for name, value in report.user_properties if name == PROPERTY)
     if not results:
         return

@@ -1,4 +1,4 @@
-"""Checks a whole test. Each round runs it with fresh fixtures, and pytest hears of it once."""
+"""Checks a whole test. pytest hears of it once, with the verdict in place of its result."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import os
 from typing import Any, cast
 
 import pytest
-from _pytest.runner import runtestprotocol
 
 from ._check import Answer, NestedCheckError, check
 from ._errors import CheckError, NoGpuError
 from ._judge import Judge
 from ._plugin import NOTE, PROPERTY
+from ._rounds import Rounds, StoppedError
 
+FAILED_AT_ONCE = "not checked, since the first run did not pass"
 OPTIONS = ("peak", "rounds", "timeout", "skip")
 # Nearly every test has these notes, so the summary leaves them out.
 ROUTINE_NOTES = ("rose and levelled off", "piled up and came back")
@@ -29,17 +30,10 @@ def require_a_gpu(may_go_unchecked: bool = False) -> None:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
 
 
-class StoppedError(Exception):
-    """A round failed, or was skipped."""
-
-
 class Rerun:
     def __init__(self, item: pytest.Item, marker: pytest.Mark | None) -> None:
         self.item, self.marker = item, marker
-        self.rounds = 0
-        # The reports of the first round, and of the latest.
-        self.first: list[pytest.TestReport] = []
-        self.latest: list[pytest.TestReport] = []
+        self.rounds = Rounds(item)
 
     def run(self, nextitem: pytest.Item | None) -> bool | None:
         """Returns None to leave the test to pytest."""
@@ -50,42 +44,44 @@ class Rerun:
             item.user_properties.append((PROPERTY, "not checked, since there is no GPU"))
             return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        for report in self.with_last_teardown(self.reports(), nextitem):
+        plugins = item.config.pluginmanager
+        plugins.register(self.rounds)
+        try:
+            result, failure = self.check()
+        finally:
+            plugins.unregister(self.rounds)
+        if result == FAILED_AT_ONCE and self.marker is None and self.gets_reruns():
+            item.user_properties.append((PROPERTY, FAILED_AT_ONCE))
+            return None
+        for report in self.with_last_teardown(self.ending_in(result, failure), nextitem):
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
 
-    def one_round(self) -> None:
-        item = self.item
-        sections, properties = list(item._report_sections), list(item.user_properties)
-        # With its parent next, only the test's own fixtures are torn down.
-        self.latest = runtestprotocol(item, log=False, nextitem=cast(pytest.Item, item.parent))
-        self.rounds += 1
-        if self.rounds == 1:
-            self.first = self.latest
-        else:
-            item._report_sections[:], item.user_properties[:] = sections, properties
-        if not all(map(has_run_through, self.latest)):
-            raise StoppedError
+    def gets_reruns(self) -> bool:
+        """Whether pytest-rerunfailures would try a test again that has failed."""
+        return bool(self.item.get_closest_marker("flaky") or self.item.config.getoption("reruns", None))
 
-    def reports(self) -> list[pytest.TestReport]:
+    def check(self) -> tuple[str, str | None]:
+        """What the check comes to, and the text of the failure if it is one."""
+        rounds = self.rounds
         try:
-            answer = check(self.one_round, name=self.item.name, **self.options())
+            return self.judged(check(rounds.run_one, name=self.item.name, **self.options()))
         except StoppedError:
-            if self.rounds == 1:
-                return self.first
-            why = "\n".join(report.longreprtext for report in self.latest if not has_run_through(report))
+            if rounds.count == 1:
+                return FAILED_AT_ONCE, None
+            why = "\n".join(report.longreprtext for report in rounds.failures)
             advice = "`@pytest.mark.memback(skip=True)` leaves it out"
-            return self.ending_in("inconclusive", f"{why}\n\nthe test stopped in its run {self.rounds}; {advice}")
+            return "inconclusive", f"{why}\n\nthe test stopped in its run {rounds.count}; {advice}"
         except NestedCheckError:
             if self.marker is None:
-                return self.first
-            return self.ending_in("inconclusive", "a test that makes checks of its own takes no `memback` marker")
+                return "left to its own checks", None
+            return "inconclusive", "a test that makes checks of its own takes no `memback` marker"
         except (CheckError, ValueError) as error:
-            if not self.first:
-                self.first = runtestprotocol(self.item, log=False, nextitem=cast(pytest.Item, self.item.parent))
-            return self.ending_in("inconclusive", f"memback: {error}")
-        return self.judged(answer)
+            mistake = f"memback: {error}"
+        if not rounds.first:
+            rounds.first = rounds.run_the_test()
+        return "inconclusive", mistake
 
     def options(self) -> dict[str, Any]:
         given = dict(self.marker.kwargs) if self.marker else {}
@@ -94,15 +90,15 @@ class Rerun:
         given.pop("skip", None)
         return given
 
-    def judged(self, answer: Answer) -> list[pytest.TestReport]:
+    def judged(self, answer: Answer) -> tuple[str, str | None]:
         verdict = answer.report["verdict"]
         if not answer.used_gpu and self.marker is None:
-            return self.ending_in("used no GPU")
+            return "used no GPU", None
         notes = [note for note in answer.report["notes"] if not note.startswith(ROUTINE_NOTES)]
         self.item.user_properties += [(NOTE, note) for note in notes if verdict == "pass"]
-        return self.ending_in(verdict, None if verdict == "pass" else answer.text)
+        return verdict, None if verdict == "pass" else answer.text
 
-    def ending_in(self, result: str, failure: str | None = None) -> list[pytest.TestReport]:
+    def ending_in(self, result: str, failure: str | None) -> list[pytest.TestReport]:
         """The first round's reports, in which the call has the check's result. So `xfail` applies to that."""
         if result == "inconclusive" and os.environ.get("MEMBACK_INCONCLUSIVE") == "warn" and failure:
             self.item.user_properties.append((NOTE, failure.splitlines()[-1]))
@@ -113,7 +109,7 @@ class Rerun:
             if failure:
                 raise pytest.fail.Exception(failure, pytrace=False)
 
-        return [self.remade(report, conclude) if report.when == "call" else report for report in self.first]
+        return [self.remade(report, conclude) if report.when == "call" else report for report in self.rounds.first]
 
     def remade(self, report: pytest.TestReport, action: Any) -> pytest.TestReport:
         call = pytest.CallInfo.from_call(action, report.when, reraise=(pytest.exit.Exception, KeyboardInterrupt))
@@ -135,8 +131,3 @@ class Rerun:
         if session.shouldfail or session.shouldstop:
             nextitem = None
         return [*reports[:-1], self.remade(reports[-1], lambda: session._setupstate.teardown_exact(nextitem))]
-
-
-def has_run_through(report: pytest.TestReport) -> bool:
-    """A strict `xfail` makes a failure of a test that has run through, and it may be waiting for the leak."""
-    return bool(report.passed or report.longreprtext.startswith("[XPASS(strict)]"))

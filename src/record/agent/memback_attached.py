@@ -19,14 +19,6 @@ IN_CYCLES = (
 )
 
 
-def awaited(result: Any) -> Any:
-    if type(result) is not types.CoroutineType:
-        return result
-    import asyncio
-
-    return asyncio.run(result)
-
-
 class Attached:
     def __init__(self) -> None:
         path = os.path.join(HERE, "hook.so")
@@ -36,6 +28,7 @@ class Attached:
         self.controls.memback_frees.restype = c_uint64
         self.controls.memback_hold.restype = c_bool
         self.jax_arrays: JaxArrays | None = None
+        self.loop: Any = None
         self.attach()
         followers = {"torch": self.follow_torch, "cupy": follow_cupy, "jax": self.follow_jax}
         self.finder = Finder(lambda: self.hook, dict(followers))
@@ -62,7 +55,28 @@ class Attached:
 
         The result gets no name here: an exception keeps the frames that it came from, and would be in a cycle.
         """
-        return awaited(function(*arguments, **keywords))
+        return self.awaited(function(*arguments, **keywords))
+
+    def awaited(self, result: Any) -> Any:
+        """All calls share one event loop, so that the tasks which they leave live on as they would in a server."""
+        if type(result) is not types.CoroutineType:
+            return result
+        import asyncio
+
+        self.loop = self.loop or asyncio.new_event_loop()
+        return self.loop.run_until_complete(result)
+
+    def close_the_loop(self) -> None:
+        loop, self.loop = self.loop, None
+        if loop:
+            import asyncio
+
+            tasks = asyncio.all_tasks(loop)
+            for task in tasks:
+                task.cancel()
+            if tasks:
+                loop.run_until_complete(asyncio.wait(tasks, timeout=1))
+            loop.close()
 
     def settle(self) -> None:
         """Makes what is live now independent of when the collector last ran, and has the recorder know of it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import gc
+import itertools
 import os
 import sys
 import types
@@ -14,8 +15,11 @@ from memback_addresses import Reader, reader_for, readers, saved_for_backward
 from memback_chains import attributes_of, describe, is_own, spell
 
 MOST_OBJECTS = 5_000_000
-# A chain goes on to an object only if that leads to more than this share of the buffers.
-MOST_OF_THEM = 0.5
+MOST_NAMED = 3
+DEEPEST = 40
+# So many unreachable objects are tried, each through so many others, to find one that is part of a cycle.
+MOST_TRIED = 50
+LONGEST_CYCLE = 10_000
 
 
 class Buffers:
@@ -51,8 +55,8 @@ class Buffers:
 class Search:
     """Walks outwards from some roots, and so comes to each object by a shortest chain."""
 
-    def __init__(self, roots: list[tuple[str, Any]], buffers: Buffers) -> None:
-        self.buffers = buffers
+    def __init__(self, roots: list[tuple[str, Any]], buffers: Buffers, stays_among_them: bool = False) -> None:
+        self.buffers, self.stays_among_them = buffers, stays_among_them
         self.names = {id(root): name for name, root in reversed(roots)}
         # By an object's id, the object that led to it. Keeping these keeps every id unique.
         self.parents: dict[int, Any] = dict.fromkeys([*self.names, id(buffers.request)])
@@ -72,11 +76,17 @@ class Search:
                 tensors.append(thing)
             attributes = attributes_of(thing) if type(thing) is types.ModuleType else None
             for child in referents(thing):
-                if id(child) not in self.parents and type(child) not in (str, bytes, float) and not is_own(child):
+                if id(child) not in self.parents and self.goes_on_to(child):
                     self.parents[id(child)] = thing
                     # A module's dictionary is no further away than the module.
                     queue.appendleft(child) if child is attributes else queue.append(child)
         self.look_into_graphs(tensors)
+
+    def goes_on_to(self, thing: Any) -> bool:
+        if type(thing) in (str, bytes, float) or is_own(thing):
+            return False
+        # The collector lists only the objects that it tracks.
+        return not (self.stays_among_them and gc.is_tracked(thing))
 
     def look_into_graphs(self, tensors: list[Any]) -> None:
         seen: set[Any] = set()
@@ -92,21 +102,35 @@ class Search:
             chain.append(self.parents[id(chain[-1])])
         return chain[::-1]
 
-    def shared_chain(self, site: int, count: int) -> list[Any]:
-        """The longest start that the chains to most of a site's buffers have in common."""
+    def holder(self, site: int, count: int) -> str | None:
         chains = [self.chain_to(thing) for thing in self.found.get(site, {}).values()]
         # A few of them may be held for good reason, while the rest are out of Python's sight.
-        if 4 * len(chains) < count:
-            return []
-        needed, shared = MOST_OF_THEM * len(chains), []
-        for depth in range(max(map(len, chains), default=0)):
-            votes = Counter(id(chain[depth]) for chain in chains if len(chain) > depth)
-            winner, number = votes.most_common(1)[0] if votes else (0, 0)
-            if number <= needed:
-                break
-            chains = [chain for chain in chains if len(chain) > depth and id(chain[depth]) == winner]
-            shared.append(chains[0][depth])
-        return shared
+        if not chains or 4 * len(chains) < count:
+            return None
+        ends = [chain for chain in main_branches(chains, 0) if chain]
+        if ends:
+            return "; and by ".join(map(self.text_of, ends[:MOST_NAMED]))
+        # Each may be in a variable of its own thread.
+        name, number = Counter(self.names[id(chain[0])] for chain in chains).most_common(1)[0]
+        return f"{name}, in each of {number:,} calls that are still running" if 2 * number > len(chains) else None
+
+    def text_of(self, chain: list[Any]) -> str:
+        name, last = spell(self.names[id(chain[0])], chain)
+        graph = " whose autograd graph keeps them" if id(last) in self.in_graphs else ""
+        return f"{name}, {describe(last)}{graph}"
+
+
+def main_branches(chains: list[list[Any]], depth: int) -> list[list[Any]]:
+    """Follows chains that agree up to a depth, until they spread out into the many items of some container."""
+    branches: dict[int, list[list[Any]]] = {}
+    for chain in chains:
+        if len(chain) > depth:
+            branches.setdefault(id(chain[depth]), []).append(chain)
+    is_main = [len(branch) == len(chains) or len(branch) > max(2, len(chains) / 5) for branch in branches.values()]
+    main = sorted(itertools.compress(branches.values(), is_main), key=len, reverse=True)
+    if 2 * sum(map(len, main)) <= len(chains) or depth == DEEPEST:
+        return [chains[0][:depth]]
+    return [end for branch in main for end in main_branches(branch, depth + 1)]
 
 
 def referents(thing: Any) -> list[Any]:
@@ -128,7 +152,7 @@ def all_roots(named: dict[str, Any]) -> list[tuple[str, Any]]:
                 place = f"{outer.f_code.co_name} ({os.path.basename(outer.f_code.co_filename)})"
                 frames += [(f"{place}: {name}", value) for name, value in outer.f_locals.items() if not is_own(value)]
             outer = outer.f_back
-    return [*named.items(), *modules, *frames]
+    return [*(root for root in named.items() if not is_own(root[1])), *modules, *frames]
 
 
 def garbage() -> list[Any]:
@@ -144,12 +168,24 @@ def garbage() -> list[Any]:
     return found
 
 
-def in_cycles(search: Search, unreachable: list[Any], site: int, count: int) -> str | None:
-    if 2 * len(search.found.get(site, {})) < count:
-        return None
-    holding = {id(thing) for thing in search.found[site].values()}
-    owners = [thing for thing in unreachable if holding & set(map(id, (attributes_of(thing) or {}).values()))]
-    names = Counter(type(owner).__name__ for owner in owners).most_common(1)
+def leads_back(thing: Any, among: dict[int, Any]) -> bool:
+    queue = deque([thing])
+    seen: set[int] = set()
+    while queue and len(seen) < LONGEST_CYCLE:
+        for child in gc.get_referents(queue.popleft()):
+            if child is thing:
+                return True
+            if id(child) in among and id(child) not in seen:
+                seen.add(id(child))
+                queue.append(child)
+    return False
+
+
+def in_cycles(unreachable: list[Any]) -> str:
+    among = {id(thing): thing for thing in unreachable}
+    # The latest garbage is that of the rounds, and a class of somebody's own says more than a dictionary.
+    named = [thing for thing in unreachable if type(thing).__module__ != "builtins"][-MOST_TRIED:]
+    names = Counter(type(thing).__name__ for thing in named if leads_back(thing, among)).most_common(1)
     through = "".join(f" through {name} objects" for name, _ in names)
     return f"reference cycles{through}, which only the cycle collector would free"
 
@@ -160,17 +196,11 @@ def holders_of(sites: list[list[list[int]]], named: dict[str, Any]) -> list[str 
         return []
     buffers = Buffers(sites)
     search = Search(all_roots(named), buffers)
-    holders: list[str | None] = []
-    for site, live in enumerate(sites):
-        chain = search.shared_chain(site, len(live))
-        if chain:
-            name, last = spell(search.names[id(chain[0])], chain)
-            graph = " whose autograd graph keeps them" if id(last) in search.in_graphs else ""
-            holders.append(f"{name}, {describe(last)}{graph}")
-        else:
-            holders.append(None)
+    holders = [search.holder(site, len(live)) for site, live in enumerate(sites)]
     if not all(holders):
         unreachable = garbage()
-        search = Search([("", thing) for thing in unreachable], buffers)
-        holders = [holders[site] or in_cycles(search, unreachable, site, len(live)) for site, live in enumerate(sites)]
+        found = Search([("", thing) for thing in unreachable], buffers, stays_among_them=True).found
+        for site, live in enumerate(sites):
+            if not holders[site] and 2 * len(found.get(site, {})) > len(live):
+                holders[site] = in_cycles(unreachable)
     return holders

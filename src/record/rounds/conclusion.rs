@@ -1,29 +1,18 @@
 //! From the series of some rounds to a verdict: does the code's memory grow, and where?
 
 use super::Rounds;
+use super::sites::{Judged, worst};
 use crate::figures::{how_many, rounded_bytes};
-use crate::judge::{Course, Further, Growth, Level, Rises, RuledOut, Standing, standing};
+use crate::judge::{Course, Further, Growth, Level, Rises, RuledOut, standing};
 use crate::measure::Recorded;
 use crate::model::{Cause, Verdict};
-use crate::record::frames::is_in_a_pinned_cache;
 use crate::record::process::Process;
-use crate::record::{Finding, Findings, Frame, Heading, Layer, Ledger, LiveBuffers, Repeated, Resource};
+use crate::record::{Finding, Findings, Frame, Heading, Layer, Ledger, LiveBuffers, Repeated};
 use std::cmp::Reverse;
 
-/// With fewer rounds after the last rise, nothing has been shown.
-const FEWEST_QUIET_ROUNDS: u64 = 2;
+/// However slow the rounds are, a pass takes this many after the last rise.
+const FEWEST_QUIET_ROUNDS: u64 = 8;
 const MOST_SEGMENT_SITES: usize = 5;
-
-/// What the rounds show of one site.
-struct Judged {
-    index: usize,
-    growth: Growth,
-    is_clear: bool,
-    count: Standing,
-    bytes: Standing,
-    /// The last round in which it rose, unless it may do that by chance.
-    last_rise: u64,
-}
 
 struct Conclusion {
     recorded: Recorded,
@@ -32,30 +21,6 @@ struct Conclusion {
 }
 
 impl Rounds {
-    fn judge_sites(&self, process: &Process) -> Vec<Judged> {
-        let gone = standing(&self.gone, Rises::AtFirst);
-        let judged = self.sites.iter().map(|(index, series)| {
-            // Libraries load kernels and keep events as they need them, and so do the caches of pinned memory.
-            let is_on_demand = matches!(process.sites.all[*index].sort.kind, Resource::Module | Resource::Event)
-                || process.sites.fullest_path(*index).is_some_and(|path| is_in_a_pinned_cache(&path.frames));
-            let rises = |by_chance: bool| if by_chance { Rises::ByChance } else { Rises::AtFirst };
-            let count = standing(&series.count, rises(is_on_demand));
-            // A buffer that is replaced by one of any size is now and then larger than it has been for a while.
-            let bytes = standing(&series.bytes, rises(is_on_demand || series.bytes.has_fallen()));
-            let (mut growth, mut is_clear) = worst([&count, &bytes].map(|it| (it.growth, it.is_clear)));
-            // New buffers may only be taking the place of old ones. That shows once the old ones are all gone.
-            if count.growth == Growth::Grows
-                && gone.growth == Growth::Grows
-                && 2.0 * gone.trend.rate >= count.trend.rate
-            {
-                (growth, is_clear) = (Growth::CannotTell, false);
-            }
-            let last_rise = if is_on_demand { 0 } else { count.trend.last_rise() };
-            Judged { index: *index, growth, is_clear, count, bytes, last_rise }
-        });
-        judged.collect()
-    }
-
     fn conclude(&self, ledger: &Ledger, process: &Process) -> Conclusion {
         let sites = self.judge_sites(process);
         let at_sites = worst(sites.iter().map(|site| (site.growth, site.is_clear)));
@@ -91,8 +56,9 @@ impl Rounds {
         let blindness = self.blindness(ledger, process);
         let cut_short = !is_clear && (leak.is_some() || blindness.is_none());
         let too_few = (growth == Growth::CannotTell || quiet < FEWEST_QUIET_ROUNDS).then(|| {
-            let at = place.map(|place| format!(" at {place}")).unwrap_or_default();
-            format!("memory may still have been rising{at} after {rounds}, and there was no time or room for more")
+            let at = place.filter(|_| growth == Growth::CannotTell).map(|place| format!(" at {place}"));
+            let at = at.unwrap_or_default();
+            format!("{rounds} were too few to rule out growth{at}; a longer timeout allows more")
         });
         let doubt = blindness.or(too_few).filter(|_| leak.is_none());
         let cause = leak.as_ref().map(|(cause, _)| *cause);
@@ -173,39 +139,19 @@ impl Rounds {
     fn describe(&self, process: &Process, sites: &[Judged], cause: Option<Cause>) -> Vec<(usize, Finding)> {
         let level = |index: usize| process.sites.all[index].timeline.level();
         let held = |index: usize| level(index).minus(self.baseline.levels.get(index).copied().unwrap_or_default());
-        let mut courses: Vec<(usize, Course)> =
-            sites.iter().map(|site| (site.index, site.course(held(site.index)))).collect();
+        let mut courses: Vec<_> =
+            sites.iter().map(|site| (site.index, site.path, site.course(held(site.index)))).collect();
         if cause == Some(Cause::Cached) {
             let is_wanted = |index: &usize| process.sites.all[*index].sort.is_segment && held(*index).bytes > 0;
             let mut segments: Vec<usize> = (0..process.sites.all.len()).filter(is_wanted).collect();
             segments.sort_by_key(|index| Reverse(held(*index).bytes));
             segments.truncate(MOST_SEGMENT_SITES);
-            courses.extend(segments.into_iter().map(|index| (index, Course::of(Growth::Grows, held(index)))));
+            courses.extend(segments.into_iter().map(|index| (index, None, Course::of(Growth::Grows, held(index)))));
         }
-        let finding = |(index, course): (usize, Course)| {
+        let finding = |(index, path, course): (usize, Option<usize>, Course)| {
             let left = if cause == Some(Cause::NeverFreed) { course.held } else { Level::default() };
-            Some((index, Finding { left, ..process.sites.finding_with(index, process.pid, course)? }))
+            Some((index, Finding { left, ..process.sites.finding_with(index, path, process.pid, course)? }))
         };
         courses.into_iter().filter_map(finding).collect()
-    }
-}
-
-impl Judged {
-    fn course(&self, held: Level) -> Course {
-        Course {
-            byte_rate: self.bytes.trend.rate,
-            count_rate: self.count.trend.rate,
-            comes_in_waves: self.count.trend.wave > 1,
-            ..Course::of(self.growth, held)
-        }
-    }
-}
-
-/// The worst growth of several, and whether that is clear. One clear leak is enough, and a pass needs them all.
-fn worst(standings: impl IntoIterator<Item = (Growth, bool)>) -> (Growth, bool) {
-    let standings: Vec<(Growth, bool)> = standings.into_iter().collect();
-    match standings.iter().map(|(growth, _)| *growth).max().unwrap_or(Growth::Flat) {
-        Growth::Grows => (Growth::Grows, standings.contains(&(Growth::Grows, true))),
-        growth => (growth, standings.iter().all(|(_, is_clear)| *is_clear)),
     }
 }
