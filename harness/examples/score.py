@@ -1,5 +1,6 @@
-"""Scores batches, and keeps a running mean of their losses. It leaks: the README finds out where."""
+"""Scores batches, and keeps their losses for a mean at the end. It leaks: the README finds out where."""
 
+import time
 from types import SimpleNamespace
 
 import torch
@@ -9,14 +10,14 @@ def load() -> SimpleNamespace:
     return SimpleNamespace(model=torch.nn.Linear(1024, 1024).cuda(), losses=[])
 
 
-def step(state: SimpleNamespace) -> float:
-    batch = torch.randn(1024, 1024, device="cuda")
-    loss = (state.model(batch) - batch).square().mean()
+def step(state: SimpleNamespace) -> None:
+    loss = state.model(torch.randn(1024, 1024, device="cuda")).square().mean()
     state.losses.append(loss)
-    return float(sum(each.item() for each in state.losses) / len(state.losses))
 
 
 if __name__ == "__main__":
     state = load()
-    for _ in range(300):
+    for _ in range(200):
         step(state)
+        time.sleep(0.05)  # The next batch arrives.
+    print(float(sum(state.losses).detach()) / len(state.losses))

@@ -1,8 +1,9 @@
 //! Whether memory outlived a program.
 
 use super::Ending;
+use crate::figures::rounded_bytes;
 use crate::model::Verdict;
-use crate::units::bytes;
+
 use nix::sys::signal::Signal;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -37,7 +38,7 @@ impl Ending {
         if let Some(kept) = self.shared_memory_kept {
             return (
                 Verdict::Inconclusive,
-                format!("the system's shared memory is {} higher than before", bytes(kept)),
+                format!("the system's shared memory is {} higher than before", rounded_bytes(kept)),
             );
         }
         let no_holder = self.holders.is_empty();
@@ -47,16 +48,22 @@ impl Ending {
         if is_back {
             (Verdict::Pass, "everything came back".into())
         } else if no_holder && self.had_neighbours == Some(false) {
-            (Verdict::Leak, format!("{} did not come back, and NVML names no holder", bytes(held)))
+            (Verdict::Leak, format!("{} did not come back, and NVML names no holder", rounded_bytes(held)))
         } else if self.ids_match && of_others >= held {
             (
                 Verdict::Pass,
-                format!("everything of the program's came back; other processes have taken {} since", bytes(held)),
+                format!(
+                    "everything of the program's came back; other processes have taken {} since",
+                    rounded_bytes(held)
+                ),
             )
         } else {
             (
                 Verdict::Inconclusive,
-                format!("the card's use has changed by {}, and whose memory that is cannot be told", bytes(held)),
+                format!(
+                    "the card's use has changed by {}, and whose memory that is cannot be told",
+                    rounded_bytes(held)
+                ),
             )
         }
     }
