@@ -59,7 +59,7 @@ fn differences_come_worst_first_and_an_edit_is_not_blamed_on_the_driver() {
       - fixed cost of a process: untested
       - missing tests: the new side has no result of 1 test (removed::driver)
       - new tests: the old side has no result of 1 test (added::driver)
-      - edited cases: the two sides ran different steps in 1 test (edited::driver)
+      - edited cases: the two sides ran different steps or code in 1 test (edited::driver)
       - unknown cases: tags and skips are unknown, since this project has no readable case for 1 test (removed::driver)
     "#);
 }

@@ -5,7 +5,7 @@ use crate::case::{Project, discover};
 use crate::model::{Error, Exit};
 use crate::report::{self, json};
 use crate::run::SnapshotArgs;
-use crate::snapshot::{Stage, Store, files_under};
+use crate::snapshot::{Side, Stage, Store, files_under, pending_under};
 use crate::text::{counted, inert};
 use std::path::{Path, PathBuf};
 
@@ -34,12 +34,16 @@ impl Args {
     pub fn run(self) -> Done {
         let project = Project::find();
         let store = Store { root: SnapshotArgs::folder(self.snapshots.clone(), &project), accept: false };
+        let missing = missing_tests(&store.root);
         let mut results = Results::default();
         if self.paths.is_empty() {
             results.accept(self.all_in(&store), &store.root);
         }
         for path in &self.paths {
             results.accept(self.meant_by(path, &project, &store), path);
+        }
+        if !results.accepted.is_empty() {
+            missing.iter().for_each(|text| note(text));
         }
         say(&match self.format {
             Format::Text => results.text(),
@@ -76,6 +80,19 @@ impl Args {
         }
         Ok(files)
     }
+}
+
+/// Once a driver has a snapshot, `diff --pending` can no longer tell a test that matched from one that did not run.
+fn missing_tests(snapshots: &Path) -> Vec<String> {
+    let of_machine = |(old, new): (Side, Side)| {
+        let count = old.snapshots.keys().filter(|test| !new.snapshots.contains_key(test)).count();
+        let (tests, machine) = (counted(count, "test"), new.label());
+        (count > 0).then(|| {
+            format!("{machine} has no result of {tests} that another driver has; `memback diff OLD NEW` lists them")
+        })
+    };
+    // A snapshot that cannot be read is reported as it is accepted.
+    pending_under(snapshots).unwrap_or_default().into_iter().filter_map(of_machine).collect()
 }
 
 #[derive(Default)]

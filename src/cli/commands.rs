@@ -75,6 +75,8 @@ fn dispatch(cli: Cli) -> Done {
             | Command::Shrink(_)
             | Command::Export(_)
             | Command::Bisect(_)
+            | Command::Diff(_)
+            | Command::History(_)
     ) {
         require_tags(&Default::default(), &skip)?;
     }
@@ -83,8 +85,8 @@ fn dispatch(cli: Cli) -> Done {
         Command::Check(args) => args.run(skip),
         Command::List(args) => args.run(skip),
         Command::Accept(args) => args.run(),
-        Command::Diff(args) => args.run(),
-        Command::History(args) => args.run(),
+        Command::Diff(args) => args.run(cli.skip),
+        Command::History(args) => args.run(cli.skip),
         Command::Bisect(args) => args.run(skip),
         Command::Doctor(args) => args.run(skip),
         Command::Init(args) => args.run(),

@@ -40,7 +40,8 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Done {
+    pub fn run(mut self, skip: Vec<String>) -> Done {
+        self.view.without_tags.extend(skip);
         let pairs = self.read()?;
         let snapshots = pairs.iter().flat_map(|(old, new)| old.snapshots.values().chain(new.snapshots.values()));
         let scope = self.view.scope(snapshots.map(|snapshot| &snapshot.allocator))?;

@@ -25,7 +25,8 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Done {
+    pub fn run(mut self, skip: Vec<String>) -> Done {
+        self.view.without_tags.extend(skip);
         let mut history = History::read(&self.folder)?;
         let scope = self.view.scope(history.tests.iter().map(|series| &series.allocator))?;
         history.tests.retain(|series| scope.includes(&series.case, &series.allocator));

@@ -27,7 +27,7 @@ pub struct Args {
     /// Also write the results as one web page
     #[arg(long, value_name = "FILE", value_parser = super::common::page)]
     html: Option<PathBuf>,
-    /// Also write the results in JUnit's XML. It has a failure or an error unless the exit code is 0
+    /// Also write the results in JUnit's XML. Once the options are read, it has a failure or an error unless the exit code is 0
     #[arg(long, value_name = "FILE", value_parser = super::common::page)]
     junit: Option<PathBuf>,
     #[command(flatten)]

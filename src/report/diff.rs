@@ -2,7 +2,8 @@
 
 use super::difference::{self, cells_of, fixed_cost, signed};
 use super::document::{Document, Part};
-use crate::snapshot::{Cell, Diff, Effect, Entry, Gap};
+use crate::model::Verdict;
+use crate::snapshot::{Cell, Diff, Effect, Entry, Gap, Snapshot};
 use crate::text::counted;
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -18,7 +19,10 @@ fn decision(diff: &Diff) -> String {
         (true, true) => format!("{} got worse, and {} went missing", tests(Effect::Worse), tests(Effect::Missing)),
         (true, false) => format!("{} got worse", tests(Effect::Worse)),
         (false, true) => format!("{} went missing", tests(Effect::Missing)),
-        (false, false) if diff.entries.iter().all(|entry| entry.compared().is_none()) => "nothing was compared".into(),
+        (false, false) if diff.entries.is_empty() => "nothing was compared".into(),
+        (false, false) if diff.entries.iter().all(|entry| entry.compared().is_none()) => {
+            "nothing was compared, since each test is new or edited".into()
+        }
         (false, false) => "nothing got worse or went missing".into(),
     };
     match still_failing {
@@ -60,6 +64,15 @@ fn still_failing(diff: &Diff) -> Option<Part> {
     let failing = diff.entries.iter().filter(|entry| entry.still_fails());
     let rows = failing.filter_map(|entry| Some(vec![entry.name(), entry.new?.verdict.clone()]));
     Part::table("Went wrong on both sides", &["test", "verdict"], 2, rows.collect())
+}
+
+/// A `known` entry lets a leak pass the gate, and whoever reads the report should hear of it.
+fn newly_known(diff: &Diff) -> Option<Part> {
+    let is_known = |side: Option<&Snapshot>| side.and_then(Snapshot::verdict_word) == Some(Verdict::Known);
+    let added_or_edited = diff.with(Effect::Edited).chain(diff.with(Effect::Added));
+    let known = added_or_edited.filter(|entry| is_known(entry.new) && !is_known(entry.old));
+    let rows = known.filter_map(|entry| Some(vec![entry.name(), entry.difference.verdict()?]));
+    Part::table("Went wrong, and is excused as known", &["test", "verdict"], 2, rows.collect())
 }
 
 fn fixed_costs(diff: &Diff) -> Option<Part> {
@@ -121,6 +134,7 @@ pub fn document(diff: &Diff) -> Document {
         tests_with(diff, Effect::Worse, "Got worse"),
         missing(diff),
         still_failing(diff),
+        newly_known(diff),
         tests_with(diff, Effect::Better, "Got better"),
         tests_with(diff, Effect::Other, "Changed in other ways"),
         fixed_costs(diff),

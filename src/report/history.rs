@@ -106,6 +106,13 @@ pub fn document(history: &History, scope: &Scope) -> Document {
     if alone > 0 {
         lines.push(format!("there is no second result to compare with for {}", counted(alone, "test")));
     }
+    if let Some(newest) = history.drivers.last() {
+        let has_run = |series: &&Series| series.points.iter().any(|it| it.snapshot.machine.driver == newest.driver);
+        let missing = history.tests.len() - history.tests.iter().filter(has_run).count();
+        if missing > 0 {
+            lines.push(format!("the newest driver has no result of {}", counted(missing, "test")));
+        }
+    }
     if !unaccepted.is_empty() {
         lines.push(format!("this counts {} that nobody has accepted", counted(unaccepted.len(), "result")));
     }

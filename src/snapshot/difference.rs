@@ -114,9 +114,13 @@ fn changes(old: Option<&Snapshot>, new: Option<&Snapshot>) -> Vec<Change> {
         (None, None) => return Vec::new(),
     };
     let is_worse = has_a_worse_verdict(old, new);
-    // Whatever differs may come from the edit, so none of it is put down to the machine.
     if old.digest != new.digest {
-        return vec![Change::new(Sort::Edited, &old.verdict, &new.verdict, is_worse && !new.is_acceptable())];
+        // Other steps are meant to give other readings. The same calls, with other code behind them, must hold no more.
+        let makes_the_same_calls = labels(old) == labels(new) && labels(new).iter().any(|it| it.starts_with("call "));
+        let mut changes = if makes_the_same_calls { changes_in_steps(old, new) } else { Vec::new() };
+        changes.retain(|change| change.regression);
+        changes.push(Change::new(Sort::Edited, &old.verdict, &new.verdict, is_worse && !new.is_acceptable()));
+        return changes;
     }
     let mut changes = changes_in_steps(old, new);
     if old.verdict != new.verdict {
@@ -125,9 +129,12 @@ fn changes(old: Option<&Snapshot>, new: Option<&Snapshot>) -> Vec<Change> {
     changes
 }
 
+fn labels(snapshot: &Snapshot) -> Vec<&str> {
+    snapshot.table.lines.iter().map(|line| line.label.trim()).collect()
+}
+
 fn changes_in_steps(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
-    let [old_labels, new_labels] =
-        [old, new].map(|side| side.table.lines.iter().map(|line| line.label.trim()).collect::<Vec<_>>());
+    let [old_labels, new_labels] = [old, new].map(labels);
     let mut changes = Vec::new();
     for op in capture_diff_slices(Algorithm::Myers, &old_labels, &new_labels) {
         let (before, after) = (&old_labels[op.old_range()], &new_labels[op.new_range()]);

@@ -48,7 +48,11 @@ impl Stage {
 /// Every snapshot file at or under `path`, in order of name.
 pub fn files_under(path: &Path) -> Result<Vec<(PathBuf, Stage)>, Error> {
     let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    let entries = entries.collect::<Result<Vec<_>, _>>().map_err(|error| Error::io("read", path, error))?;
+    let unreadable = |error: walkdir::Error| match (error.path(), error.io_error()) {
+        (Some(path), Some(cause)) => Error::io("read", path, cause),
+        _ => Error::io("read", path, &error),
+    };
+    let entries = entries.collect::<Result<Vec<_>, _>>().map_err(unreadable)?;
     let files = entries.into_iter().filter(|entry| !entry.file_type().is_dir());
     Ok(files.filter_map(|entry| Stage::of(entry.path()).map(|stage| (entry.into_path(), stage))).collect())
 }

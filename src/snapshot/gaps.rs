@@ -26,7 +26,9 @@ fn about_tests(topic: &'static str, tests: Vec<String>, text: impl FnOnce(String
 pub fn of(diff: &Diff) -> Vec<Gap> {
     let mut gaps = Vec::new();
     if diff.entries.is_empty() {
-        return gaps;
+        let text = "a test leaves no result if it matched its snapshot, but also if it was disturbed or did not run; \
+            the exit code of `memback run --strict` tells which";
+        return vec![gap("nothing pending", text)];
     }
     if let Some(new) = diff.new.machine() {
         gaps.extend(of_machines(diff.old.machine().unwrap_or(new), new));
@@ -136,10 +138,14 @@ fn not_compared(diff: &Diff) -> Vec<Gap> {
     let unknown = names(&|entry| !diff.scope.cases.contains_key(entry.case));
     let stored = diff.new.not_pending.iter().filter(|(case, allocator)| diff.scope.includes(case, allocator));
     let stored = stored.map(|(case, allocator)| format!("{case}::{allocator}")).collect();
+    let superseded = diff.old.superseded.iter().map(|(case, library)| format!("{case}::{library}")).collect();
     let gaps = [
+        about_tests("library versions", superseded, |count| {
+            format!("the new side did not run the version of the library that the old side has for {count}")
+        }),
         about_tests("missing tests", missing, |count| format!("the new side has no result of {count}")),
         about_tests("new tests", added, |count| format!("the old side has no result of {count}")),
-        about_tests("edited cases", edited, |count| format!("the two sides ran different steps in {count}")),
+        about_tests("edited cases", edited, |count| format!("the two sides ran different steps or code in {count}")),
         about_tests("unmeasured steps", blind, |count| format!("a reading is unmeasured or batched in {count}")),
         about_tests("nothing pending", stored, |count| format!("{count} either matched a snapshot or did not run")),
         about_tests("unknown cases", unknown, |count| {

@@ -1,6 +1,6 @@
 //! Pending results, each beside the snapshot that it had to match.
 
-use super::side::machine_of;
+use super::side::{key_of, machine_of};
 use super::{Side, Snapshot, Stage, Store, files_under};
 use crate::model::Error;
 use crate::version::numbers;
@@ -27,10 +27,6 @@ pub fn pending_under(path: &Path) -> Result<Vec<(Side, Side)>, Error> {
         pending.new.snapshots.insert(key_of(&result), result);
     }
     machines.into_values().map(|pending| pending.with_the_rest(path)).collect()
-}
-
-fn key_of(snapshot: &Snapshot) -> (String, String) {
-    (snapshot.case.clone(), snapshot.allocator_folder())
 }
 
 /// The snapshots folder that a file is in, if the file is where its header says.
@@ -68,24 +64,25 @@ impl Pending {
         let (Some(root), Some(machine)) = (root, new.machine().cloned()) else { return Ok((old, new)) };
         let gpu = root.join(&machine.gpu);
         let own = gpu.join(&machine.driver);
-        // Somebody who asks about one folder of a driver is not told that all the others are missing.
-        let asks_about_the_driver =
-            own.canonicalize().is_ok_and(|own| given.canonicalize().is_ok_and(|given| own.starts_with(given)));
         let test = |snapshot: &Snapshot| (snapshot.case.clone(), snapshot.allocator.clone());
-        let mut seen: BTreeSet<_> = new.snapshots.values().map(test).collect();
-
         let stored = accepted_under(&own)?;
-        if !stored.is_empty() || !asks_about_the_driver {
-            new.not_pending = stored.iter().map(test).filter(|test| !seen.contains(test)).collect();
+        if !stored.is_empty() {
+            let pending: BTreeSet<_> = new.snapshots.values().map(test).collect();
+            new.not_pending = stored.iter().map(test).filter(|test| !pending.contains(test)).collect();
             return Ok((old, new));
         }
+        // Somebody who asks about one folder of a driver is not told that all the others are missing.
+        let (Ok(own), Ok(given)) = (own.canonicalize(), given.canonicalize()) else { return Ok((old, new)) };
+        let is_asked_about = |it: &Snapshot| own.join(it.allocator_folder()).join(&it.case).starts_with(&given);
+
         // On a driver that has no snapshots yet, every test that ran has left a result. The others went missing.
         let mut drivers: Vec<String> = old.snapshots.values().map(|snapshot| snapshot.machine.driver.clone()).collect();
         drivers.sort_by_cached_key(|driver| numbers(driver));
         drivers.dedup();
         for folder in drivers.iter().rev().map(|driver| gpu.join(driver)).filter(|folder| folder.exists()) {
-            let missing = accepted_under(&folder)?.into_iter().filter(|snapshot| seen.insert(test(snapshot)));
-            old.snapshots.extend(missing.map(|snapshot| (key_of(&snapshot), snapshot)));
+            let mut stored = accepted_under(&folder)?;
+            stored.sort_by_cached_key(|snapshot| numbers(&snapshot.allocator_folder()));
+            old.add_the_rest(stored.into_iter().rev().filter(is_asked_about), &new);
         }
         Ok((old, new))
     }

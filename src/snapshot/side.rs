@@ -10,12 +10,19 @@ pub(super) fn machine_of(snapshot: &Snapshot) -> String {
     format!("{}/{}", snapshot.machine.gpu, snapshot.machine.driver)
 }
 
+/// The case, and the allocator with its version.
+pub(super) fn key_of(snapshot: &Snapshot) -> (String, String) {
+    (snapshot.case.clone(), snapshot.allocator_folder())
+}
+
 #[derive(Default)]
 pub struct Side {
-    /// By case and allocator. Of several versions of a library, the newest.
+    /// By case and allocator. Where several versions of a library are compared, the allocator has its version.
     pub snapshots: BTreeMap<(String, String), Snapshot>,
     /// On a side of pending results, the cases and allocators that have only an accepted snapshot on this machine.
     pub not_pending: BTreeSet<(String, String)>,
+    /// On the old side, the tests of library versions that the new side has left behind.
+    pub superseded: BTreeSet<(String, String)>,
 }
 
 impl Side {
@@ -23,19 +30,62 @@ impl Side {
     /// way round, so a folder compared with itself shows what is pending.
     pub fn read_pair(old: &Path, new: &Path) -> Result<(Side, Side), Error> {
         let same = old.is_dir() && old.canonicalize().ok() == new.canonicalize().ok();
-        // Within one folder, each version of a library is compared with itself.
-        let allocator =
-            |snapshot: &Snapshot| if same { snapshot.allocator_folder() } else { snapshot.allocator.clone() };
-        let old = Side::read(old, |stage| (stage == Stage::Accepted || !same).then_some(-(stage as i8)), allocator)?;
-        Ok((old, Side::read(new, |stage| Some(stage as i8), allocator)?))
+        let before = Side::read(old, |stage| (stage == Stage::Accepted || !same).then_some(-(stage as i8)))?;
+        let after = Side::read(new, |stage| Some(stage as i8))?;
+        let [mut old, new] = [&before, &after].map(|found| Side::of(found));
+        if same {
+            return Ok((old, new));
+        }
+
+        // A result is compared with that of its own version of the library, or else with the best that there is.
+        let best: BTreeMap<_, _> = before.iter().map(|it| ((&it.case, &it.allocator), it)).collect();
+        let counterpart = |(key, result): (&(String, String), &Snapshot)| {
+            let stored = old.snapshots.get(key).or(best.get(&(&result.case, &result.allocator)).copied())?;
+            Some((key.clone(), stored.clone()))
+        };
+        old.snapshots = new.snapshots.iter().filter_map(counterpart).collect();
+        old.add_the_rest(before.into_iter().rev(), &new);
+
+        let libraries: BTreeSet<_> = after.iter().map(|it| (&*it.allocator, it.allocator_folder())).collect();
+        let has_versions = |allocator: &str| libraries.iter().filter(|(name, _)| *name == allocator).count() > 1;
+        Ok((old.with_plain_names(has_versions), new.with_plain_names(has_versions)))
     }
 
-    /// Of the files for one test, the one that `rank` puts highest counts.
-    fn read(
-        path: &Path,
-        rank: impl Fn(Stage) -> Option<i8>,
-        allocator: impl Fn(&Snapshot) -> String,
-    ) -> Result<Side, Error> {
+    /// Of two for one test and version, the later counts.
+    fn of(snapshots: &[Snapshot]) -> Side {
+        Side { snapshots: snapshots.iter().map(|it| (key_of(it), it.clone())).collect(), ..Side::default() }
+    }
+
+    /// Adds to the old side those of `stored`, best first, that `new` should have a result of and has not.
+    pub(super) fn add_the_rest(&mut self, stored: impl Iterator<Item = Snapshot>, new: &Side) {
+        let test = |snapshot: &Snapshot| (snapshot.case.clone(), snapshot.allocator.clone());
+        let mut tests: BTreeSet<_> = new.snapshots.values().chain(self.snapshots.values()).map(test).collect();
+        let compared: BTreeSet<_> = self.snapshots.values().map(key_of).collect();
+        let libraries: BTreeSet<String> = new.snapshots.values().map(Snapshot::allocator_folder).collect();
+        for snapshot in stored {
+            let key = key_of(&snapshot);
+            if new.snapshots.contains_key(&key) || self.snapshots.contains_key(&key) {
+                continue;
+            }
+            if tests.insert(test(&snapshot)) || libraries.contains(&key.1) {
+                self.snapshots.insert(key, snapshot);
+            } else if !compared.contains(&key) {
+                self.superseded.insert(key);
+            }
+        }
+    }
+
+    /// Drops the version from each allocator's name, unless it is needed to tell two apart.
+    fn with_plain_names(self, has_versions: impl Fn(&str) -> bool) -> Side {
+        let renamed = self.snapshots.into_iter().map(|((case, library), snapshot)| {
+            let name = if has_versions(&snapshot.allocator) { library } else { snapshot.allocator.clone() };
+            ((case, name), snapshot)
+        });
+        Side { snapshots: renamed.collect(), ..self }
+    }
+
+    /// The snapshots of one machine, in the order of `rank` and then of their library's version.
+    fn read(path: &Path, rank: impl Fn(Stage) -> Option<i8>) -> Result<Vec<Snapshot>, Error> {
         let files = files_under(path)?;
         if files.is_empty() {
             return Err(Error::Input(format!("there is no snapshot in {}", path.display())));
@@ -61,8 +111,7 @@ impl Side {
         {
             return Err(snapshot.stored_twice(first, second));
         }
-        let keyed = found.into_iter().map(|(_, snapshot, _)| ((snapshot.case.clone(), allocator(&snapshot)), snapshot));
-        Ok(Side { snapshots: keyed.collect(), ..Side::default() })
+        Ok(found.into_iter().map(|(_, snapshot, _)| snapshot).collect())
     }
 
     pub fn machine(&self) -> Option<&Machine> {

@@ -3,6 +3,7 @@
 use super::{Snapshot, Stage, files_under};
 use crate::files;
 use crate::model::{Error, words};
+use crate::text::quoted;
 use crate::version::numbers;
 use std::path::{Path, PathBuf};
 
@@ -212,6 +213,10 @@ impl Store {
         if !snapshot.is_acceptable() || Stage::of(pending) == Some(Stage::Failed) {
             let (path, verdict) = (pending.display(), snapshot.verdict);
             return Err(Error::Input(format!("{path} records `{verdict}`, which is never accepted")));
+        }
+        if pending.file_name() != snapshot.path_within_root(Stage::Pending).file_name() {
+            let (path, case) = (pending.display(), quoted(&snapshot.case));
+            return Err(Error::Input(format!("{path} is not accepted, because it is a result of the case {case}")));
         }
         // A run clears the one file as it writes the other, so these are from two runs, and either may be the later.
         let failure = Stage::Failed.beside(pending);

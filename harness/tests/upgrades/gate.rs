@@ -59,9 +59,11 @@ fn tests_that_went_missing_fail_the_gate_unless_they_are_left_out() {
         folder.run(&format!("{gate} --allocator driver")).exits(0).says("--allocator driver leaves out 2 tests");
     }
     folder.run("diff --pending snapshots/test/590/driver").exits(0);
+    stored("580/driver/d", 64).write(&folder);
+    folder.run("diff --pending snapshots/test/590/driver").exits(1).says("1 test went missing");
 
     // A driver that has been accepted leaves no result of a test that matches.
-    folder.run("accept").exits(0);
+    folder.run("accept").exits(0).says("driver 590 has no result of 3 tests");
     stored("590/driver/c", 64).pending().write(&folder);
     folder.run("diff --pending --regressions-only").exits(0).says("1 test either matched a snapshot or did not run");
 }
@@ -108,9 +110,60 @@ fn a_filter_cannot_pass_a_gate_by_mistake() {
     gate("--tag device --allocator all").exits(1);
     gate("--tag slow").exits(0).says("no difference in 1 test");
     gate("--without-tag slow").exits(1).says("1 of 1 test changed");
+    gate("--skip slow").exits(1).says("1 of 1 test changed");
     gate("--tag slwo").exits(2).says("did you mean `slow`?");
     gate("--allocator drvier").exits(2).says("did you mean `driver`?");
     gate("--allocator torch").exits(3).says("no snapshot here");
     folder.write("cases/b.yaml", "broken");
     gate("--tag slow").exits(1).says("no readable case for 1 test");
+}
+
+#[rstest]
+fn each_version_of_a_library_is_held_to_itself(#[values(GATE, "diff --pending --regressions-only")] gate: &str) {
+    let folder = Folder::new();
+    for place in ["580/torch-2.11/a", "580/torch-2.11/b", "580/torch-2.12/a", "580/torch-2.12/b"] {
+        stored(place, 64).write(&folder);
+    }
+    for place in ["590/torch-2.12/a", "590/torch-2.12/b"] {
+        stored(place, 64).pending().write(&folder);
+    }
+    folder.run(gate).exits(0).says("library versions: ").says("(a::torch-2.11, b::torch-2.11)");
+    stored("590/torch-2.11/a", 66).pending().write(&folder);
+    folder.run(gate).exits(1).says("1 test got worse, and 1 test went missing").says("a::torch-2.11");
+}
+
+#[rstest]
+#[case("call step | 512 MiB | 0", 1, "+448 MiB")]
+#[case("call step | 2 MiB | 0", 0, "each test is new or edited")]
+#[case("call another | 512 MiB | 0", 0, "each test is new or edited")]
+fn edited_code_behind_the_same_calls_must_hold_no_more(#[case] row: &str, #[case] code: i32, #[case] text: &str) {
+    let folder = Folder::new();
+    stored("580/driver/a", 0).rows(&["call step | 64 MiB | 0", "end | 0 | 0"]).write(&folder);
+    stored("590/driver/a", 0).rows(&[row, "end | 0 | 0"]).edited().write(&folder);
+    folder.run(GATE).exits(code).says(text);
+}
+
+#[test]
+fn a_leak_that_is_excused_passes_the_gate_and_is_shown() {
+    let folder = Folder::new();
+    stored("580/driver/a", 64).write(&folder);
+    stored("590/driver/a", 64).edited().failed("known (leak, never-freed)").write(&folder);
+    folder.run(GATE).exits(0).says("excused as known").says("pass → known (leak, never-freed)");
+}
+
+#[test]
+fn with_nothing_pending_the_report_says_what_that_leaves_open() {
+    let folder = Folder::new();
+    stored("580/driver/a", 64).write(&folder);
+    folder.run("diff --pending --regressions-only").exits(0).says("nothing was compared").says("run --strict");
+}
+
+#[test]
+fn the_result_of_another_case_does_not_replace_a_snapshot() {
+    let folder = Folder::new();
+    stored("580/driver/a", 64).write(&folder);
+    stored("580/driver/b", 66).write(&folder);
+    folder.write("snapshots/test/580/driver/a.snap.new", folder.read("snapshots/test/580/driver/b.snap"));
+    folder.run("accept").exits(2).says("it is a result of the case `b`");
+    assert!(folder.read("snapshots/test/580/driver/a.snap").contains("64 MiB"));
 }

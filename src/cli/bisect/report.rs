@@ -49,7 +49,13 @@ impl Report<'_> {
         let ran = (0..self.plan.names.len()).filter_map(|index| self.search.ran(index)).count();
         match &self.search.finding {
             Finding::Changed { at, .. } => format!("{test} first changes in {}", self.named(*at)),
-            Finding::Unchanged => format!("{test} is the same in the {} that ran", counted(ran, "candidate")),
+            Finding::Unchanged => {
+                let same = format!("{test} is the same in the {} that ran", counted(ran, "candidate"));
+                match self.with_fate(0..self.plan.names.len(), "passed over")[..] {
+                    [] => same,
+                    ref names => format!("{same}, and unknown in {}", names.join(", ")),
+                }
+            }
             Finding::NoAnswer(why) => format!("no answer for {test}: {why}"),
         }
     }

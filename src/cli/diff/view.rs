@@ -43,7 +43,7 @@ pub struct View {
     tags: Vec<String>,
     /// Leave out cases with one of these tags
     #[arg(long = "without-tag", value_name = "TAG", value_delimiter = ',')]
-    without_tags: Vec<String>,
+    pub without_tags: Vec<String>,
 }
 
 impl View {
