@@ -16,7 +16,7 @@ MEMBACK = os.environ.get("MEMBACK", str(ROOT / "target/debug/memback"))
 H100 = "snapshots/nvidia-h100-80gb-hbm3"
 # For each picture, its height and the command that writes its page.
 PICTURES = {
-    "watch": (900, ["explain", "harness/examples/score.memback"]),
+    "watch": (780, ["explain", "harness/examples/score.memback"]),
     "diff": (1000, ["diff", f"{H100}/580.178.04", f"{H100}/595.45.04-on-580.178.04"]),
 }
 

@@ -13,10 +13,10 @@ fn blocks(page: &str) -> Vec<(String, String)> {
 
 /// A `console` block after a case is a command and lines of its output, in order. A case with none must pass.
 #[rstest]
-fn each_case_prints_what_the_page_shows(#[values("docs/memory.md", "docs/causes.md")] page: &str) {
+fn each_case_prints_what_the_page_shows(#[values("README.md", "docs/memory.md", "docs/causes.md")] page: &str) {
     let blocks = blocks(page);
     let cases: Vec<usize> = (0..blocks.len()).filter(|index| blocks[*index].0 == "yaml").collect();
-    assert!(cases.len() > 3);
+    assert!(!cases.is_empty());
     for index in cases {
         let folder = Folder::new();
         folder.write("case.yaml", &blocks[index].1);
@@ -24,13 +24,31 @@ fn each_case_prints_what_the_page_shows(#[values("docs/memory.md", "docs/causes.
             folder.run("run case.yaml").exits(0).says("1 pass");
             continue;
         };
-        let mut lines = shown.lines();
-        let ran = folder.run(lines.next().unwrap().strip_prefix("$ memback ").unwrap());
-        let mut printed = ran.out.lines().map(str::trim_end);
-        for line in lines.filter(|line| *line != "...") {
-            assert!(printed.any(|printed| printed == line), "{page} shows {line:?}, which is not in:\n{}", ran.out);
-        }
+        let (command, output) = shown.split_once('\n').unwrap();
+        assert_shows(output, &folder.run(command.strip_prefix("$ memback ").unwrap()).out);
     }
+}
+
+/// Each line that a page shows was printed, in that order.
+fn assert_shows(shown: &str, output: &str) {
+    let mut printed = output.lines().map(str::trim_end);
+    for line in shown.lines().filter(|line| *line != "...") {
+        assert!(printed.any(|printed| printed == line), "the page shows {line:?}, which is not in:\n{output}");
+    }
+}
+
+/// `watch` needs a GPU, so its example is held to the recording that the same run left.
+#[rstest]
+#[case("$ memback watch", "harness/examples", Some("explain score.memback"))]
+#[case("$ memback diff", ".", None)]
+fn the_readme_shows_what_is_printed(#[case] start: &str, #[case] within: &str, #[case] instead: Option<&str>) {
+    let (_, block) = blocks("README.md").into_iter().find(|(_, text)| text.starts_with(start)).unwrap();
+    let (command, output) = block.split_once('\n').unwrap();
+    let folder = Folder::new();
+    let mut command = folder.command(instead.unwrap_or(command.strip_prefix("$ memback ").unwrap()));
+    let printed = Ran::of(command.current_dir(repository(within))).out;
+    // Paths are short only in the folder where the recording was made.
+    assert_shows(output, &printed.replace("/tmp/demo/", ""));
 }
 
 #[test]
