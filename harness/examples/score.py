@@ -20,4 +20,4 @@ if __name__ == "__main__":
     for _ in range(200):
         step(state)
         time.sleep(0.05)  # The next batch arrives.
-    print(float(sum(state.losses).detach()) / len(state.losses))
+    print(torch.stack(state.losses).mean().item())

@@ -217,3 +217,12 @@ def test_the_wheel_has_the_program_and_its_types(project):
     project.write("code.py", "from gpu import Buffer")
     assert "pass: nothing lost" in project.run(Path(sys.executable).with_name("memback"), "call", "code.py:Buffer")
     project.script("import memback, pathlib\nassert pathlib.Path(memback.__file__).with_name('py.typed').exists()")
+
+
+@pytest.mark.parametrize(("buffer", "blamed"), [("kept.append(Buffer())", "Buffer"), ("Buffer()", "cuEventCreate")])
+def test_events_are_blamed_unless_they_come_with_lost_buffers(project, buffer, blamed):
+    step = f"import ctypes, gpu\ndef step():\n  {buffer}\n  gpu.cuda.cuEventCreate(ctypes.byref(ctypes.c_void_p()), 0)"
+    out = project.script(f"{START}{step}\nmemback.assert_no_leak(step)", exits=1)
+    [shown] = [line for line in out.splitlines() if line.split("|")[0].strip().isdigit()]
+    assert blamed in shown
+    assert ("with that come" in out) == (blamed == "Buffer")

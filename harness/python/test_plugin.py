@@ -194,3 +194,17 @@ def test_an_option_makes_no_gpu_an_error(project_with_no_gpu, options, counts):
     out = project_with_no_gpu.pytest(NEEDS_A_GPU, "--memback-require-gpu", *options, exits=1)
     assert counts in out
     assert "a GPU is required" in out
+
+
+def test_a_fixture_is_named_as_the_holder(project):
+    source = """
+        import types, pytest
+        from gpu import Buffer
+        @pytest.fixture(scope="module")
+        def server():
+            return types.SimpleNamespace(sessions=[])
+        @pytest.mark.memback
+        def test_it(server):
+            server.sessions.append(Buffer())
+        """
+    assert "held by server.sessions, a list of" in project.pytest(source, exits=1)

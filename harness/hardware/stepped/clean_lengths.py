@@ -7,6 +7,8 @@ import torch
 
 
 def setup(fixed):
+    # cuDNN's attention compiles and keeps a kernel for each length, which is growth until all 497 have come.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     model = torch.nn.TransformerEncoderLayer(256, 4, batch_first=True).cuda()
     return SimpleNamespace(model=model, optimizer=torch.optim.AdamW(model.parameters()), last=None)
 

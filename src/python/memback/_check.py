@@ -14,6 +14,8 @@ from ._judge import Judge, Message
 
 # The whole process is recorded, so checks take turns.
 TURN = threading.RLock()
+# Gives further objects, by name, from which the search for a holder starts.
+Named = Callable[[], dict[str, object]]
 
 
 @dataclass
@@ -37,8 +39,8 @@ class Check:
     # The check whose function is running.
     current: Check | None = None
 
-    def __init__(self, function: Callable[..., object], setup: Callable[[], object] | None) -> None:
-        self.function, self.setup = function, setup
+    def __init__(self, function: Callable[..., object], setup: Callable[[], object] | None, named: Named) -> None:
+        self.function, self.setup, self.named = function, setup, named
         self.judge = Judge.get()
         self.arguments: list[object] = []
         self.rounds = 0
@@ -86,7 +88,7 @@ class Check:
         elif message["do"] == "hold":
             attached.hold(message["size"])
         elif message["do"] == "holders":
-            return {"holders": attached.holders(message["sites"], self.roots())}
+            return {"holders": attached.holders(message["sites"], {**self.named(), **self.roots()})}
         return {}
 
     def do_a_round(self) -> None:
@@ -133,6 +135,7 @@ def check(
     *,
     name: str | None = None,
     setup: Callable[[], object] | None = None,
+    named: Named = dict,
     peak: int | str | None = None,
     rounds: int | None = None,
     timeout: float | str | None = None,
@@ -152,7 +155,7 @@ def check(
     with TURN:
         if Check.current:
             Check.current.abandon()
-        Check.current = this = Check(function, setup)
+        Check.current = this = Check(function, setup, named)
         try:
             return this.run(question)
         finally:

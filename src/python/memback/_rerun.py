@@ -66,7 +66,7 @@ class Rerun:
         """What the check comes to, and the text of the failure if it is one."""
         rounds = self.rounds
         try:
-            return self.judged(check(rounds.run_one, name=self.item.name, **self.options()))
+            return self.judged(check(rounds.run_one, name=self.item.name, named=rounds.fixtures, **self.options()))
         except StoppedError:
             if rounds.count == 1:
                 return FAILED_AT_ONCE, None

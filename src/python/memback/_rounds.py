@@ -70,6 +70,12 @@ class Rounds:
                 item.ihook.pytest_timeout_cancel_timer(item=item)
             self.start_afresh()
 
+    def fixtures(self) -> dict[str, object]:
+        """Those of the test's fixtures that last from round to round."""
+        definitions = getattr(getattr(self.item, "_fixtureinfo", None), "name2fixturedefs", {})
+        results = {name: overrides[-1].cached_result for name, overrides in definitions.items() if overrides}
+        return {name: result[0] for name, result in results.items() if result}
+
     def start_afresh(self) -> None:
         item: Any = self.item
         if self.names is not None:

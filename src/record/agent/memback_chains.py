@@ -97,6 +97,6 @@ def key_text(key: Any) -> str:
 def describe(thing: Any) -> str:
     """`a list of 40`, or `a Tensor`."""
     name = type(thing).__name__
-    article = "an" if name[:1].lower() in "aeiou" else "a"
+    article = "an" if name[:1].lower() in "aeio" else "a"
     length = next((f" of {kind.__len__(thing):,}" for kind in CONTAINERS if is_a(thing, kind)), "")
     return f"{article} {name}{length}"

@@ -7,7 +7,7 @@ use crate::judge::{Course, Further, Growth, Level, Rises, RuledOut, standing};
 use crate::measure::Recorded;
 use crate::model::{Cause, Verdict};
 use crate::record::process::Process;
-use crate::record::{Finding, Findings, Frame, Heading, Layer, Ledger, LiveBuffers, Repeated};
+use crate::record::{Finding, Findings, Frame, Heading, Layer, Ledger, LiveBuffers, Repeated, Resource};
 use std::cmp::Reverse;
 
 /// However slow the rounds are, a pass takes this many after the last rise.
@@ -104,17 +104,25 @@ impl Rounds {
             Some(_) => site.course.growth == Growth::Grows,
             None => site.course.growth == Growth::CannotTell,
         };
-        // What a library keeps for each lost buffer, such as an event from a thread of its own, only follows from it.
+        // What a library keeps for each lost buffer only follows from it. That can be an event, which its pool then
+        // makes anew at any line, or something from a thread of its own.
         let is_users_own = |site: &Finding| site.frame().is_some_and(Frame::is_users_own);
-        let has_a_line = found.iter().any(|(_, site)| is_at_fault(site) && is_users_own(site));
-        let is_blamed = |site: &Finding| is_at_fault(site) && (is_users_own(site) || !has_a_line);
+        let at_fault = || found.iter().map(|(_, site)| site).filter(|site| is_at_fault(site) && is_users_own(site));
+        let (has_a_line, loses_buffers) = (at_fault().count() > 0, at_fault().any(|site| site.sort.kind.is_memory()));
+        let follows = |site: &Finding| {
+            (has_a_line && !is_users_own(site)) || (loses_buffers && site.sort.kind == Resource::Event)
+        };
+        let is_blamed = |site: &Finding| is_at_fault(site) && !follows(site);
         found.sort_by_key(|(_, site)| Reverse((is_blamed(site), site.course.held.bytes, site.course.held.count)));
         let blamed = found.iter().filter(|(_, site)| is_blamed(site)).count();
+        if let Some((_, worst)) = found[..blamed].first().filter(|_| cause == Some(Cause::Growing)) {
+            reason = format!("memory grows at {}", worst.place());
+        }
         let live = found[..blamed].iter().map(|(index, _)| process.live_at(*index)).collect();
 
         let mut notes: Vec<String> = ledger.gaps.iter().filter(|gap| !reason.contains(*gap)).cloned().collect();
         for (_, site) in found[blamed..].iter().filter(|(_, site)| is_at_fault(site)) {
-            notes.push(format!("a library also holds {}, at {}", site.amount(site.course.held), site.place()));
+            notes.push(format!("with that come {}, at {}", site.amount(site.course.held), site.place()));
         }
         if self.unexplained.is_none() && self.has_seen_use() {
             notes.push(
