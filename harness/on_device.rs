@@ -53,7 +53,10 @@ fn the_reference_has_an_example_of_every_step_and_they_pass() {
             |result: &Value| result["readings"].as_array().unwrap().iter().any(|reading| reading["step"] == **step);
         let skips_managed = ["prefetch", "advise", "attach"].contains(&step.as_str())
             && std::env::var("MEMBACK_SKIP").is_ok_and(|tags| tags.contains("managed"));
+        // These need a framework or a real GPU. `language.rs` runs their examples on the stand-in.
+        let needs_more = ["upload", "download", "record-stream", "capture"].contains(&step.as_str())
+            && examples.iter().any(|example| example.contains(&format!("{step}:")));
         // `call` has a page of its own, whose examples run on the stand-in.
-        assert!(skips_managed || step == "call" || results.iter().any(used), "no example ran `{step}`");
+        assert!(skips_managed || needs_more || step == "call" || results.iter().any(used), "no example ran `{step}`");
     }
 }

@@ -35,8 +35,13 @@ def write_inputs(folder: Path) -> None:
     (folder / "many").mkdir()
     for number in range(1000):
         (folder / f"many/{number}.yaml").write_text("steps:\n" + PAIR * 5)
-    for steps in (10_000, 100_000):
+    for steps in (10_000, 100_000, 1_000_000):
         (folder / f"{steps}.yaml").write_text("steps:\n" + PAIR * (steps // 2))
+    pair = "  - alloc: {{name: b{0}, size: {0}, kind: pooled, stream: s}}\n  - free: b{0}\n"
+    named = "".join(pair.format(number) for number in range(1, 500_000))
+    (folder / "named.yaml").write_text("setup: [create: {name: s, kind: stream}]\nsteps:\n" + named)
+    values = "{for: {n: {from: 1, to: 100_000}}, steps: [" + "alloc: {name: a, size: $n}, free: a, " * 4 + "]}"
+    (folder / "values.yaml").write_text(f"steps: [repeat: {values}]")
     body = "[alloc: {name: a, size: 64 MiB}, touch: a, free: a]"
     (folder / "repeats.yaml").write_text(f"steps: [repeat: {{times: 1000000, steps: {body}}}]")
     trace = list(events(1_000_000))
@@ -55,6 +60,9 @@ def main() -> None:
     run = "run --device sim --no-snapshots"
     commands = {
         "list 1,000 cases": "list many",
+        "load 1,000,000 steps": "check 1000000.yaml",
+        "load 1,000,000 steps with 500,000 names": "check named.yaml",
+        "load 800,000 steps from a loop with values": "check values.yaml",
         "run 10,000 steps": f"{run} 10000.yaml",
         "run 100,000 steps": f"{run} 100000.yaml",
         "run 1,000,000 repeats": f"{run} repeats.yaml",

@@ -3,7 +3,7 @@
 mod body;
 mod names;
 
-use crate::case::{Found, Project, discover};
+use crate::case::{COMBINATION_MARK, Found, Project, discover};
 use crate::model::Error;
 use crate::platform::Device;
 use crate::report::{self, text};
@@ -128,7 +128,9 @@ fn project() -> Project {
 fn load(found: Found, one_test: Option<&str>, selection: &Selection, settings: &Settings) -> Result<Suite, Error> {
     let mut wanted = found.clone();
     if let Some(name) = one_test {
-        let is_its_case = |case: &str| shown_anywhere(&format!("{case}::")).iter().any(|start| name.starts_with(start));
+        let starts_with = |start: String| shown_anywhere(&start).iter().any(|start| name.starts_with(start));
+        let is_its_case =
+            |case: &str| starts_with(format!("{case}::")) || starts_with(format!("{case}{COMBINATION_MARK}"));
         wanted.sources.retain(|source| is_its_case(&source.name));
     }
     let suite = Suite::load(wanted, settings);

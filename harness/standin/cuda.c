@@ -6,7 +6,9 @@
  *   STANDIN_INIT=N         cuInit fails with this error.
  *   STANDIN_CUDA=11030     The driver is for this version of CUDA.
  *   STANDIN_INTEGRATED=1   The GPU says that it shares the host's memory.
- *   STANDIN_LACKS=WORDS    It lacks any of: concurrent-managed, pools, vmm, register, ipc, ptx.
+ *   STANDIN_MEET=N         An allocation of 13 MiB fails unless N threads are making one at the same time.
+ *   STANDIN_LACKS=WORDS    It lacks any of: concurrent-managed, pools, vmm, register, ipc, ptx. Without
+ *                          `launches`, launching a graph does nothing.
  *
  * The parts are included, so that one quick run of the compiler builds it.
  */
@@ -19,6 +21,7 @@
 #include "cuda/contexts.c"
 #include "cuda/devices.c"
 #include "cuda/graphs.c"
+#include "cuda/heap.c"
 #include "cuda/kernels.c"
 #include "cuda/memory.c"
 #include "cuda/pools.c"

@@ -16,6 +16,8 @@ typedef struct { size_t Width, Height; int Format; unsigned NumChannels; } CUDA_
 typedef struct { char reserved[64]; } CUipcMemHandle;
 
 enum {
+    CUDA_ERROR_OUT_OF_MEMORY = 2, CUDA_ERROR_UNKNOWN = 999, CU_STREAM_NON_BLOCKING = 1,
+    CU_STREAM_CAPTURE_MODE_GLOBAL = 0, CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH = 1,
     CUDA_SUCCESS = 0, CU_DEVICE_CPU = -1, CU_EVENT_DISABLE_TIMING = 2, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS = 1,
     CU_LIMIT_STACK_SIZE = 0, CU_LIMIT_MALLOC_HEAP_SIZE = 2, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4,
     CU_MEM_ALLOCATION_TYPE_PINNED = 1, CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3,
@@ -37,6 +39,7 @@ enum {
 #define cuMemcpyDtoH cuMemcpyDtoH_v2
 #define cuMemcpyHtoD cuMemcpyHtoD_v2
 #define cuMemsetD8 cuMemsetD8_v2
+#define cuStreamBeginCapture cuStreamBeginCapture_v2
 #define cuStreamDestroy cuStreamDestroy_v2
 
 CUresult cuInit(unsigned), cuDeviceGet(CUdevice *, int), cuDevicePrimaryCtxRetain(CUcontext *, CUdevice), cuDevicePrimaryCtxReset(CUdevice);
@@ -50,6 +53,7 @@ CUresult cuMemcpyHtoD(CUdeviceptr, const void *, size_t), cuMemcpyDtoH(void *, C
 CUresult cuMemPrefetchAsync(CUdeviceptr, size_t, CUdevice, CUstream), cuMemAdvise(CUdeviceptr, size_t, CUmem_advise, CUdevice);
 CUresult cuStreamAttachMemAsync(CUstream, CUdeviceptr, size_t, unsigned);
 CUresult cuStreamCreate(CUstream *, unsigned), cuStreamDestroy(CUstream), cuStreamSynchronize(CUstream), cuStreamWaitEvent(CUstream, CUevent, unsigned);
+CUresult cuStreamBeginCapture(CUstream, int), cuStreamEndCapture(CUstream, CUgraph *), cuLaunchHostFunc(CUstream, void (*)(void *), void *);
 CUresult cuEventCreate(CUevent *, unsigned), cuEventDestroy(CUevent), cuEventRecord(CUevent, CUstream), cuEventSynchronize(CUevent);
 CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *, CUdevice), cuMemPoolCreate(CUmemoryPool *, const CUmemPoolProps *), cuMemPoolDestroy(CUmemoryPool);
 CUresult cuMemPoolSetAttribute(CUmemoryPool, int, void *), cuMemPoolTrimTo(CUmemoryPool, size_t);

@@ -40,7 +40,7 @@ fn the_drivers_surface_passes(
     let results = Folder::standin()
         .with("STANDIN_GPUS", "2")
         .with("STANDIN_LOG", "")
-        .results(&repository(&format!("cases/{part}")));
+        .results(&repository(&format!("cases/{part} --allocator driver")));
     assert!(results.len() > 1 && results.iter().all(|result| verdict(result) == "pass"), "{results:?}");
 }
 

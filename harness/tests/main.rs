@@ -10,6 +10,7 @@ mod faults;
 mod growth;
 mod import;
 mod input;
+mod language;
 mod layers;
 mod nextest;
 mod safety;

@@ -58,6 +58,12 @@ impl Description {
             Feature::Gpus => "steps on several GPUs".into(),
             Feature::Python => "a way to call Python code".into(),
             Feature::Library => "a way to call a shared library".into(),
+            Feature::SizedCalls => "a `size` for `matmul` and `fft`".into(),
+            Feature::Transfers => "an `upload` and a `download` of its own".into(),
+            Feature::NullFree => "a way to free a null pointer".into(),
+            Feature::AtOnce => "threads that run at once".into(),
+            Feature::CapturedAlloc => "a way to allocate within a capture".into(),
+            Feature::GraphPools => "private pools that graphs can share".into(),
             feature => format!("`{feature}`"),
         })
     }
@@ -65,7 +71,7 @@ impl Description {
 
 words! {
     /// A Python library, by the name of its module.
-    Framework "kebab-case" { Torch, Cupy, Numba, Jax }
+    Framework "kebab-case" { Torch, Cupy, Numba, Jax, Rmm }
 }
 
 /// What carries out an allocator's operations.
@@ -92,7 +98,9 @@ pub struct Profile {
     pub engine: Engine,
     returns: Returns,
     kinds: &'static [Kind],
+    /// Those of its library, and those that only this allocator of the library has.
     features: &'static [Feature],
+    own_features: &'static [Feature],
     /// Settings that make the library this allocator. They go before a case's own.
     env: &'static [(&'static str, &'static str)],
     /// The kind of the driver's memory that its device buffers are made of.
@@ -108,11 +116,13 @@ pub struct Profile {
 /// The allocator of a case that names none.
 pub const DRIVER: &str = "driver";
 
+use Feature::{AtOnce, Capture, CapturedAlloc, GraphPools, NullFree, RecordStream, Repin, SizedCalls, Spin, Transfers};
 use Feature::{FailedAlloc, FailedFree, Fft, Gpus, Matmul, Prefetch, Process, Reset, Streams, Threads};
 use Kind::{Device, Managed, Pinned, Pooled, Registered, Vmm};
 use Returns::{AtFree, AtTrim, Never};
 const TORCH_CONF: &str = "PYTORCH_CUDA_ALLOC_CONF";
-const NO_PREALLOCATION: (&str, &str) = ("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
+const PREALLOCATE: &str = "XLA_PYTHON_CLIENT_PREALLOCATE";
+const NO_PREALLOCATION: (&str, &str) = (PREALLOCATE, "false");
 
 /// The driver's own calls. The other profiles say where they differ from it.
 const PLAIN: Profile = Profile {
@@ -131,7 +141,14 @@ const PLAIN: Profile = Profile {
         FailedFree,
         Feature::Driver,
         Feature::Hardware,
+        Spin,
+        Repin,
+        NullFree,
+        AtOnce,
+        Capture,
+        CapturedAlloc,
     ],
+    own_features: &[],
     env: &[],
     built_on: Device,
     since: None,
@@ -143,8 +160,24 @@ const TORCH: Profile = Profile {
     name: "torch",
     engine: Engine::Python(Framework::Torch),
     returns: AtTrim,
-    kinds: &[Device, Pinned],
-    features: &[Streams, Threads, Matmul, Fft, Gpus, Process, FailedAlloc],
+    kinds: &[Device, Pinned, Registered],
+    features: &[
+        Streams,
+        Threads,
+        AtOnce,
+        Matmul,
+        Fft,
+        SizedCalls,
+        Gpus,
+        Process,
+        Transfers,
+        RecordStream,
+        Spin,
+        Repin,
+        Capture,
+        CapturedAlloc,
+    ],
+    own_features: &[FailedAlloc, GraphPools],
     // It brought the cudaMallocAsync back end, and the call that clears the cuBLAS workspaces.
     since: Some("2.0"),
     trims_pinned_since: Some("2.5"),
@@ -156,8 +189,12 @@ const CUPY: Profile = Profile {
     name: "cupy",
     engine: Engine::Python(Framework::Cupy),
     returns: AtTrim,
-    kinds: &[Device, Managed, Pinned],
-    features: &[Streams, Threads, Prefetch, Matmul, Fft, Gpus, Process, FailedAlloc],
+    kinds: &[Device, Managed, Pinned, Registered],
+    // Its pool would hand out again what a graph has freed and still writes to, so a capture may not allocate.
+    features: &[
+        Streams, Threads, AtOnce, Prefetch, Matmul, Fft, SizedCalls, Gpus, Process, Transfers, Spin, Repin, Capture,
+    ],
+    own_features: &[FailedAlloc],
     ..PLAIN
 };
 
@@ -166,10 +203,21 @@ const JAX: Profile = Profile {
     engine: Engine::Python(Framework::Jax),
     returns: Never,
     kinds: &[Device],
-    features: &[Threads, Matmul, Fft, Process],
+    features: &[Threads, Matmul, Fft, SizedCalls, Process, Transfers],
     env: &[NO_PREALLOCATION],
     // It gave `jnp.empty` its `device`.
     since: Some("0.4.24"),
+    ..PLAIN
+};
+
+const RMM: Profile = Profile {
+    name: "rmm",
+    engine: Engine::Python(Framework::Rmm),
+    kinds: &[Device],
+    features: &[Streams, Threads, AtOnce, Process, Transfers, Spin],
+    own_features: &[FailedAlloc],
+    // It let a stream give its handle.
+    since: Some("25.12"),
     ..PLAIN
 };
 
@@ -180,7 +228,7 @@ pub const BUILT_IN: &[Profile] = &[
         name: "runtime",
         engine: Engine::Runtime,
         kinds: &[Device, Managed, Pinned, Registered, Pooled],
-        features: &[Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree],
+        features: &[Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree, NullFree],
         ..PLAIN
     },
     Profile {
@@ -194,7 +242,7 @@ pub const BUILT_IN: &[Profile] = &[
     TORCH,
     Profile {
         name: "torch-expandable",
-        features: &[Streams, Threads, Matmul, Fft, Gpus, Process],
+        own_features: &[GraphPools],
         env: &[(TORCH_CONF, "expandable_segments:True")],
         built_on: Vmm,
         since: Some("2.1"),
@@ -202,24 +250,32 @@ pub const BUILT_IN: &[Profile] = &[
     },
     Profile {
         name: "torch-async",
-        features: &[Streams, Threads, Matmul, Fft, Gpus, Process],
+        own_features: &[],
         env: &[(TORCH_CONF, "backend:cudaMallocAsync")],
         built_on: Pooled,
         ..TORCH
     },
     CUPY,
-    Profile {
-        name: "cupy-async",
-        features: &[Streams, Threads, Prefetch, Matmul, Fft, Gpus, Process],
-        built_on: Pooled,
-        ..CUPY
-    },
+    Profile { name: "cupy-async", own_features: &[], built_on: Pooled, ..CUPY },
     Profile {
         name: "numba",
         engine: Engine::Python(Framework::Numba),
         returns: AtTrim,
-        kinds: &[Device, Managed, Pinned],
-        features: &[Streams, Threads, Reset, Prefetch, Gpus, Process, FailedAlloc, FailedFree],
+        kinds: &[Device, Managed, Pinned, Registered],
+        features: &[
+            Streams,
+            Threads,
+            AtOnce,
+            Reset,
+            Prefetch,
+            Gpus,
+            Process,
+            FailedAlloc,
+            FailedFree,
+            Transfers,
+            Spin,
+            Repin,
+        ],
         ..PLAIN
     },
     JAX,
@@ -229,6 +285,9 @@ pub const BUILT_IN: &[Profile] = &[
         env: &[NO_PREALLOCATION, ("XLA_PYTHON_CLIENT_ALLOCATOR", "platform")],
         ..JAX
     },
+    RMM,
+    Profile { name: "rmm-pool", returns: AtTrim, own_features: &[], ..RMM },
+    Profile { name: "rmm-async", returns: AtTrim, own_features: &[], built_on: Pooled, ..RMM },
 ];
 
 impl Returns {
@@ -272,12 +331,22 @@ impl Profile {
         for (name, value) in self.env.iter().copied().chain(case.iter().map(|(name, value)| (&**name, &**value))) {
             // PyTorch has two names for one list of settings, and reads only one of them.
             let name = if name == "PYTORCH_ALLOC_CONF" { TORCH_CONF } else { name };
-            merged
-                .entry(name.into())
-                .and_modify(|list| *list = format!("{list},{value}"))
-                .or_insert_with(|| value.into());
+            let earlier = merged.get(name).filter(|_| name == TORCH_CONF);
+            let value = earlier.map_or_else(|| value.into(), |list| format!("{list},{value}"));
+            merged.insert(name.to_owned(), value);
         }
         merged
+    }
+
+    /// The share of the card that it takes before any step, with a case's settings. This is how JAX reads them.
+    pub fn preallocates(&self, case: &BTreeMap<String, String>) -> Option<f64> {
+        let settings = self.environment(case);
+        let has_a_pool = self.engine == Engine::Python(Framework::Jax) && self.returns == Never;
+        if !has_a_pool || ["false", "False", "0"].contains(&settings.get(PREALLOCATE)?.as_str()) {
+            return None;
+        }
+        let share = settings.get("XLA_PYTHON_CLIENT_MEM_FRACTION").and_then(|share| share.parse().ok());
+        Some(share.filter(|share| *share > 0.0).unwrap_or(0.75))
     }
 
     pub fn describe(&self) -> Description {
@@ -286,7 +355,7 @@ impl Profile {
             Engine::Python(_) => (true, Feature::Python),
             Engine::Driver | Engine::Runtime | Engine::Cudarc => (false, Feature::Library),
         };
-        let features = self.features.iter().copied().chain([code]).collect();
+        let features = self.features.iter().chain(self.own_features).copied().chain([code]).collect();
         Description { kinds: self.kinds.into(), features, caches, ..Description::default() }
     }
 

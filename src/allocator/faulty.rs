@@ -106,11 +106,16 @@ impl Faulty {
         if self.pool_can_forget && buffer.kind == Kind::Device {
             self.fires(FaultName::PoolForgets);
         }
+        self.lose_beneath(buffer)?;
+        self.overwrite(buffer)
+    }
+
+    fn lose_beneath(&mut self, buffer: Buffer) -> OpResult<()> {
         if let Some(fault) = self.strikes(FaultName::Beneath, buffer) {
             let kind = if matches!(buffer.kind, Kind::Managed | Kind::Pinned) { buffer.kind } else { Kind::Device };
             self.lose(kind, fault.size.unwrap_or(buffer.size))?;
         }
-        self.overwrite(buffer)
+        Ok(())
     }
 
     /// Allocates memory that no case has a name for: beneath the allocator if it can do that, or else through it.
@@ -129,7 +134,35 @@ impl Faulty {
         Ok(())
     }
 
-    fn free(&mut self, op: &Op, buffer: Buffer) -> OpResult {
+    /// One thread's operations, as the faults change them. Its buffers have no addresses yet, so no free is late.
+    fn on_a_thread(&mut self, ops: &[Op]) -> OpResult<Vec<Op>> {
+        let mut changed = Vec::with_capacity(ops.len());
+        for op in ops {
+            match *op {
+                Op::Alloc { id, size, kind, .. } => self.lose_beneath(Buffer { id, address: 0, size, kind })?,
+                Op::Check { buffer, byte, .. } if self.strikes(FaultName::Overwrite, buffer).is_some() => {
+                    self.fires(FaultName::Overwrite);
+                    changed.push(Op::Fill { buffer, byte: !byte, from: buffer.kind.home() });
+                }
+                Op::Free { buffer, .. } => {
+                    self.crash_or_hang(buffer);
+                    if self.strikes(FaultName::NoFree, buffer).is_some() {
+                        continue;
+                    }
+                }
+                _ => {}
+            }
+            changed.push(op.clone());
+        }
+        Ok(changed)
+    }
+
+    /// Whether `no-free` strikes an object, which counts as a device buffer of its size.
+    fn is_never_destroyed(&mut self, handle: u64, size: i64) -> bool {
+        self.strikes(FaultName::NoFree, Buffer { id: 0, address: handle, size, kind: Kind::Device }).is_some()
+    }
+
+    fn crash_or_hang(&mut self, buffer: Buffer) {
         if self.strikes(FaultName::Crash, buffer).is_some() {
             let _ = nix::sys::signal::raise(nix::sys::signal::Signal::SIGKILL);
         }
@@ -138,6 +171,10 @@ impl Faulty {
                 std::thread::park();
             }
         }
+    }
+
+    fn free(&mut self, op: &Op, buffer: Buffer) -> OpResult {
+        self.crash_or_hang(buffer);
         self.overwrite(buffer)?;
         let reply = if self.strikes(FaultName::NoFree, buffer).is_some() {
             Reply::default()
@@ -157,7 +194,13 @@ impl Backend for Faulty {
     fn apply(&mut self, op: &Op) -> OpResult {
         self.release(matches!(op, Op::Trim { .. } | Op::Reset))?;
         let mut reply = match *op {
-            Op::Free { buffer, .. } => return self.free(op, buffer),
+            // A null pointer is no buffer, so there is nothing to keep.
+            Op::Free { buffer, .. } | Op::Unregister { buffer } if buffer.size > 0 => return self.free(op, buffer),
+            Op::DestroyGraph { graph } if self.is_never_destroyed(graph, 0) => return Ok(Reply::default()),
+            Op::AtOnce { ref threads } => {
+                let threads = threads.iter().map(|ops| self.on_a_thread(ops)).collect::<OpResult<_>>()?;
+                return self.inner.apply(&Op::AtOnce { threads });
+            }
             Op::Trim { .. } if self.fires(FaultName::NoTrim) => return Ok(Reply::default()),
             Op::Reset if self.fires(FaultName::NoReset) => return Ok(Reply::default()),
             _ => self.inner.apply(op)?,
@@ -166,6 +209,7 @@ impl Backend for Faulty {
             Op::Alloc { id, size, kind, .. } => {
                 self.allocated(Buffer { id, address: reply.address.unwrap_or(0), size, kind })?
             }
+            Op::Register { buffer } => drop(self.live.insert(buffer.id, Live { buffer, written: None })),
             Op::Fill { buffer, byte, .. } => {
                 self.live.entry(buffer.id).and_modify(|live| live.written = Some(byte));
             }
@@ -187,6 +231,11 @@ impl Backend for Faulty {
                 if self.strikes(FaultName::NoFree, handle).is_some() {
                     return Ok(Reply::default());
                 }
+            }
+            Raw::Destroy { kind: Object::HeapBlock | Object::Cublas | Object::Cufft, handle, size }
+                if self.is_never_destroyed(handle, size) =>
+            {
+                return Ok(Reply::default());
             }
             // Its buffers end with it.
             Raw::Destroy { kind: Object::Context, .. } => self.release(true).map(|()| self.live.clear())?,

@@ -16,6 +16,7 @@ const PREFIXES: &[&str] = &[
     "XLA_CLIENT_",
     "XLA_FLAGS",
     "JAX_PLATFORM",
+    "RMM_",
     "TF_FORCE_",
     "TF_GPU_",
     "TF_CUDA_MALLOC_",

@@ -2,7 +2,7 @@
 
 use super::{Engine, Framework, Profile, Runtime};
 use crate::case::Needs;
-use crate::model::Kind;
+use crate::model::{Kind, Object};
 use crate::platform::Host;
 use crate::version::numbers;
 use serde::Deserialize;
@@ -133,10 +133,25 @@ impl Installed {
         }
     }
 
-    /// Asks the loader, then looks in the toolkits, then in the interpreter's wheels.
     fn find_cudart(&self, majors: &[u64]) -> Option<PathBuf> {
+        self.find_library("cudart", "cuda_runtime", majors)
+    }
+
+    /// The newest cuBLAS or cuFFT that the driver can run, or why there is none.
+    pub fn library_of(&self, object: Object, host: &Host) -> Result<PathBuf, String> {
+        let name = object.to_string();
+        // cuFFT's version is one behind that of its toolkit.
+        let behind = u64::from(object == Object::Cufft);
+        let majors: Vec<u64> =
+            RUNTIMES.iter().filter(|major| host.runs_cuda(**major)).map(|major| major - behind).collect();
+        let found = self.find_library(&name, &name, &majors);
+        found.ok_or_else(|| format!("no lib{name} was found for CUDA 12 or 13 that this driver can run"))
+    }
+
+    /// Asks the loader, then looks in the toolkits, then in the interpreter's wheels.
+    fn find_library(&self, name: &str, wheel: &str, majors: &[u64]) -> Option<PathBuf> {
         let within = |folder: PathBuf| {
-            let mut paths = majors.iter().map(|major| folder.join(format!("libcudart.so.{major}")));
+            let mut paths = majors.iter().map(|major| folder.join(format!("lib{name}.so.{major}")));
             paths.find(|path| Runtime::loads(path))
         };
         let in_a_toolkit = || {
@@ -145,7 +160,7 @@ impl Installed {
         };
         let in_a_wheel = || {
             let roots = self.found().as_ref().ok()?.nvidia.iter();
-            roots.flat_map(|root| ["cu13/lib", "cuda_runtime/lib"].map(|lib| root.join(lib))).find_map(within)
+            roots.flat_map(|root| ["cu13", wheel].map(|wheel| root.join(wheel).join("lib"))).find_map(within)
         };
         within(PathBuf::new()).or_else(in_a_toolkit).or_else(in_a_wheel)
     }

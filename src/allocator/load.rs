@@ -1,5 +1,6 @@
 //! Loads the allocator that a test names, without making a context.
 
+use super::handles::WithHandles;
 use super::library::WithLibrary;
 use super::{Adapted, Allocator, Custom, Description, Engine, Fault, FaultName, Faulty, Framework, Profile};
 use super::{Installed, PythonWorker, Remote, Runtime, SafeBuffers, Session, python_command};
@@ -71,10 +72,8 @@ impl Choice {
                 return in_python(&program, None, profile, policy, case);
             }
             Engine::Driver => {
-                return Ok((
-                    host.driver(allow_managed),
-                    Description { simulated: host.simulated, ..profile.describe() },
-                ));
+                let driver = with_handles(host.driver(allow_managed), case, host, program)?;
+                return Ok((driver, Description { simulated: host.simulated, ..profile.describe() }));
             }
             Engine::Runtime => {
                 let cudart = Installed::new(Some(program)).cudart(host).map_err(OpError::unsupported)?;
@@ -86,6 +85,17 @@ impl Choice {
         let description = Description { version: allocator.describe().version, ..profile.describe() };
         Ok((Box::new(Adapted { cuda: Cuda::new(host.gpus.clone(), allow_managed), allocator }), description))
     }
+}
+
+fn with_handles(driver: Box<dyn Backend>, case: &Case, host: &Host, python: PathBuf) -> OpResult<Box<dyn Backend>> {
+    if case.needs.library_objects.is_empty() {
+        return Ok(driver);
+    }
+    let (installed, mut backend) = (Installed::new(Some(python)), WithHandles::beside(driver));
+    for object in &case.needs.library_objects {
+        backend.load(*object, &installed.library_of(*object, host).map_err(OpError::unsupported)?)?;
+    }
+    Ok(Box::new(backend))
 }
 
 fn in_python(

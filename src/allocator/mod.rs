@@ -4,6 +4,7 @@ mod adapter;
 mod catalog;
 mod fault;
 mod faulty;
+mod handles;
 mod inherited;
 mod installed;
 mod library;

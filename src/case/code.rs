@@ -1,7 +1,7 @@
 //! The key `code` and the step `call`: how they are written, and finding the code. Nothing here runs it.
 
 use super::fields::Fields;
-use super::yaml::{Node, Value};
+use super::yaml::{Key, Node, Style, Value};
 use super::{Action, Case, Name, builtin_file, scalar};
 use crate::model::{CodeFile, Language, Parsed};
 use crate::text::quoted;
@@ -103,20 +103,23 @@ impl Code {
 }
 
 impl Call {
-    pub(super) fn parse(fields: &Fields) -> Parsed<Call> {
-        let function = fields.required("function", Node::name)?;
-        if !is_dotted_name(&function.text) {
-            let mistake = function.at.mistake(format!("{} is no name of a function", quoted(&function.text)));
-            return Err(mistake.help("write `call: {function: NAME, args: [1, 2]}`"));
-        }
+    pub(super) fn parse(fields: &Fields) -> Option<Call> {
+        let function = fields.required("function", |node| match node.name()? {
+            function if is_dotted_name(&function.text) => Ok(function),
+            function => {
+                let mistake = function.at.mistake(format!("{} is no name of a function", quoted(&function.text)));
+                Err(mistake.help("write `call: {function: NAME, args: [1, 2]}`"))
+            }
+        });
         let arguments = match fields.get("args").map(|node| &node.value) {
             Some(Value::Map(entries)) => {
-                let keywords = entries.iter().map(|(key, node)| Ok((Some(key.text.to_string()), argument(node)?)));
-                keywords.collect::<Parsed<_>>()?
+                let with_keyword =
+                    |(key, node): &(Key, Node)| Some((Some(key.text.to_string()), fields.keep(argument(node))?));
+                entries.iter().filter_map(with_keyword).collect()
             }
-            _ => fields.many("args", |node| Ok((None, argument(node)?)))?,
+            _ => fields.many("args", |node| Ok((None, argument(node)?))),
         };
-        Ok(Call { function, arguments, name: fields.optional("name", Node::name)? })
+        Some(Call { arguments, name: fields.optional("name", Node::name), function: function? })
     }
 
     /// The words among its arguments, any of which may name a result.
@@ -160,7 +163,7 @@ impl Call {
 fn argument(node: &Node) -> Parsed<Argument> {
     Ok(match &node.value {
         Value::Null => Argument::Constant(Json::Null),
-        Value::Text(text) if node.is_quoted => Argument::Constant(text.as_ref().into()),
+        Value::Text(text) if node.style == Style::Quoted => Argument::Constant(text.as_ref().into()),
         Value::Text(text) => Argument::unquoted(Name { text: text.to_string(), at: node.at }),
         Value::List(items) => Argument::List(items.iter().map(argument).collect::<Parsed<_>>()?),
         Value::Map(_) => return Err(node.unexpected("a value or a list").help("for keywords, `args` is the mapping")),

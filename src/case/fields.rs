@@ -1,11 +1,13 @@
 //! Typed access to YAML nodes, with errors at the right place.
 
-use super::Name;
 use super::grammar::Keys;
+use super::mistakes::Mistakes;
 use super::yaml::{Key, Node, Value};
+use super::{Name, hints};
 use crate::model::{Mistake, Parsed, Pos};
 use crate::text::{is_active, quoted, suggest};
 use crate::units::{Size, parse_duration, refuse_commas};
+use std::cell::Cell;
 use std::str::FromStr;
 use std::time::Duration;
 use strum::VariantNames;
@@ -101,73 +103,119 @@ impl<'a> Node<'a> {
     }
 }
 
-/// The entries of a mapping whose keys are all known.
+/// The entries of a mapping. What is wrong with one goes to the file's mistakes, and the others are still read.
 pub struct Fields<'n, 'a> {
     at: Pos,
     owner: &'static str,
-    entries: Vec<(&'n str, &'n Node<'a>)>,
+    pub entries: Vec<(&'n str, &'n Node<'a>)>,
+    pub mistakes: &'n Mistakes,
+    /// A key that seems to be missing may be this one, misspelt.
+    has_unknown_key: bool,
+    has_mistake: Cell<bool>,
 }
 
 impl<'n, 'a> Fields<'n, 'a> {
     /// Reads a mapping, or a lone value as that of the key `short`.
-    pub fn new(node: &'n Node<'a>, owner: &'static str, keys: Keys, short: Option<&'static str>) -> Parsed<Self> {
+    pub fn new(
+        node: &'n Node<'a>,
+        owner: &'static str,
+        keys: Keys,
+        short: Option<&'static str>,
+        mistakes: &'n Mistakes,
+    ) -> Option<Self> {
         let names = || keys.iter().map(|(name, _)| *name);
-        let mut entries = Vec::new();
+        let (mut entries, mut has_unknown_key) = (Vec::new(), false);
         match (&node.value, short) {
             (Value::Null, _) => {}
             (Value::Text(_), Some(short)) => entries.push((short, node)),
             (Value::Map(map), _) => {
                 for (key, value) in map.iter() {
-                    if !names().any(|name| name == key.text) {
-                        return Err(unknown_key(key, owner, names()));
+                    if names().any(|name| name == key.text) {
+                        entries.push((&*key.text, value));
+                    } else {
+                        mistakes.add(unknown_key(key, owner, names()));
+                        has_unknown_key = true;
                     }
-                    entries.push((&*key.text, value));
                 }
             }
-            _ if keys.is_empty() => return Err(node.unexpected(&format!("nothing after `{owner}`"))),
+            _ if keys.is_empty() => return mistakes.keep(Err(node.unexpected(&format!("nothing after `{owner}`")))),
             _ => {
                 let keys = names().collect::<Vec<_>>().join(", ");
-                return Err(node.unexpected("a mapping").help(format!("`{owner}` takes {{{keys}}}")));
+                return mistakes.keep(Err(node.unexpected("a mapping").help(format!("`{owner}` takes {{{keys}}}"))));
             }
         }
-        Ok(Fields { at: node.at, owner, entries })
+        Some(Fields { at: node.at, owner, entries, mistakes, has_unknown_key, has_mistake: has_unknown_key.into() })
+    }
+
+    pub fn has_mistake(&self) -> bool {
+        self.has_mistake.get()
+    }
+
+    pub fn refuse(&self, mistake: Mistake) {
+        self.has_mistake.set(true);
+        self.mistakes.add(mistake);
+    }
+
+    /// Refuses the mapping for lacking something, unless an unknown key may have been meant for that.
+    pub fn lacks(&self, mistake: Mistake) {
+        if !self.has_unknown_key {
+            self.refuse(mistake);
+        }
+    }
+
+    pub fn keep<T>(&self, parsed: Parsed<T>) -> Option<T> {
+        parsed.map_err(|mistake| self.refuse(mistake)).ok()
     }
 
     pub fn get(&self, key: &str) -> Option<&'n Node<'a>> {
         self.entries.iter().find(|(name, _)| *name == key).map(|(_, node)| *node)
     }
 
-    pub fn optional<T>(&self, key: &str, read: impl FnOnce(&'n Node<'a>) -> Parsed<T>) -> Parsed<Option<T>> {
-        self.get(key).map(read).transpose()
+    pub fn optional<T>(&self, key: &str, read: impl FnOnce(&'n Node<'a>) -> Parsed<T>) -> Option<T> {
+        self.keep(read(self.get(key)?))
     }
 
-    pub fn required<T>(&self, key: &str, read: impl FnOnce(&'n Node<'a>) -> Parsed<T>) -> Parsed<T> {
-        read(self.get(key).ok_or_else(|| self.at.mistake(format!("`{}` needs `{key}`", self.owner)))?)
+    pub fn required<T>(&self, key: &str, read: impl FnOnce(&'n Node<'a>) -> Parsed<T>) -> Option<T> {
+        if self.get(key).is_none() {
+            self.lacks(self.at.mistake(format!("`{}` needs `{key}`", self.owner)));
+        }
+        self.optional(key, read)
     }
 
-    pub fn many<T>(&self, key: &str, read: impl FnMut(&'n Node<'a>) -> Parsed<T>) -> Parsed<Vec<T>> {
-        self.get(key).map_or(&[][..], Node::items).iter().map(read).collect()
+    pub fn items(&self, key: &str) -> &'n [Node<'a>] {
+        self.get(key).map_or(&[][..], Node::items)
     }
 
-    /// Refuses `key` unless it is `allowed`; `when` says where it belongs.
-    pub fn only_if(&self, key: &str, allowed: bool, when: &str) -> Parsed<()> {
-        match self.get(key) {
-            Some(node) if !allowed => Err(node.at.mistake(format!("`{key}` goes only with {when}"))),
-            _ => Ok(()),
+    pub fn many<T>(&self, key: &str, mut read: impl FnMut(&'n Node<'a>) -> Parsed<T>) -> Vec<T> {
+        self.items(key).iter().filter_map(|node| self.keep(read(node))).collect()
+    }
+
+    /// Refuses `key` unless it is `allowed`; `when` says where it belongs. After a mistake, that cannot be told.
+    pub fn only_if(&self, key: &str, allowed: bool, when: &str) {
+        if let Some(node) = self.get(key)
+            && !allowed
+            && !self.has_mistake()
+        {
+            self.refuse(node.at.mistake(format!("`{key}` goes only with {when}")));
         }
     }
 
     /// The one key of `keys` that is there.
-    pub fn exactly_one(&self, keys: &[&'static str]) -> Parsed<(&'static str, &'n Node<'a>)> {
+    pub fn exactly_one(&self, keys: &[&'static str]) -> Option<(&'static str, &'n Node<'a>)> {
         let mut present = keys.iter().filter_map(|key| Some((*key, self.get(key)?)));
-        match (present.next(), present.next()) {
-            (Some(only), None) => Ok(only),
-            _ => Err(self.at.mistake(format!("`{}` needs exactly one of `{}`", self.owner, keys.join("`, `")))),
+        if let (Some(only), None) = (present.next(), present.next()) {
+            return Some(only);
         }
+        self.lacks(self.at.mistake(format!("`{}` needs exactly one of `{}`", self.owner, keys.join("`, `"))));
+        None
     }
 }
 
 fn unknown_key<'k>(key: &Key, owner: &str, names: impl Iterator<Item = &'k str>) -> Mistake {
-    let help = if key.text.contains(':') { "put a space after the colon".into() } else { suggest(&key.text, names) };
+    let help = match hints::for_key(&key.text, owner) {
+        Some(hint) => hint.into(),
+        None if key.text.contains(':') => "put a space after the colon".into(),
+        None => suggest(&key.text, names),
+    };
     key.at.mistake(format!("unknown key {} in `{owner}`", quoted(&key.text))).help(help)
 }

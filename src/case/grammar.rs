@@ -17,6 +17,8 @@ pub enum Type {
     Step,
     Steps,
     Env,
+    /// Names, each with a list or a range of values.
+    Variables,
     /// Any value.
     Anything,
 }
@@ -33,13 +35,16 @@ pub const SHOULD: &[&str] =
 pub const ENDS_WORDS: &[&str] = &["steady", "no-growth"];
 
 const METERS: usize = Meter::VARIANTS.len();
+/// `ends` takes the meters before `peak`. That one never comes back, and the later ones are too noisy.
+const ENDS_METERS: usize = Meter::Peak as usize;
 
-/// A key for each meter, and then the `others`. `N` is the number of keys in all.
+/// A key for each of the first meters, and then the `others`. `N` is the number of keys in all.
 const fn after_meters<const N: usize>(others: Keys) -> [(&'static str, Type); N] {
     let mut keys = [("", Text); N];
+    let meters = N - others.len();
     let mut index = 0;
     while index < N {
-        keys[index] = if index < METERS { (Meter::VARIANTS[index], Text) } else { others[index - METERS] };
+        keys[index] = if index < meters { (Meter::VARIANTS[index], Text) } else { others[index - meters] };
         index += 1;
     }
     keys
@@ -51,6 +56,7 @@ pub const CASE: Keys = &[
     ("tags", NAMES),
     ("allocators", NAMES),
     ("code", Text),
+    ("matrix", Many(&Type::Variables)),
     ("setup", Steps),
     ("steps", Steps),
     ("rounds", Count),
@@ -61,7 +67,8 @@ pub const CASE: Keys = &[
     ("env", Type::Env),
     ("timeout", Text),
 ];
-pub const ENDS: Keys = &after_meters::<{ METERS + 3 }>(&[("within", Text), ("only", NAMES), ("steady", Switch)]);
+pub const RANGE: Keys = &[("from", Text), ("to", Text), ("step", Text)];
+pub const ENDS: Keys = &after_meters::<{ ENDS_METERS + 3 }>(&[("within", Text), ("only", NAMES), ("steady", Switch)]);
 pub const KNOWN: Keys = &[
     ("case", Text),
     ("gpu", Text),
@@ -79,7 +86,8 @@ words! {
     /// The word that starts a step.
     Verb "kebab-case" {
         Alloc, Free, Forget, Touch, Verify, Copy, Prefetch, Advise, Attach, Create, Destroy, Sync, Trim, Reset, Set,
-        Record, Wait, Launch, Call, Mark, Expect, Fails, Repeat, Threads, Process, Using,
+        Record, Wait, Launch, Call, Mark, Expect, Fails, Repeat, Threads, Process, Using, Upload, Download,
+        RecordStream, Repin, Capture, Callback,
     }
 }
 
@@ -101,6 +109,31 @@ const EXPECT: Keys = &after_meters::<{ METERS + 3 }>(&[("since", Text), ("within
 impl Verb {
     pub fn word(self) -> &'static str {
         Verb::VARIANTS[self as usize]
+    }
+
+    /// The keys that the step must have: one of each list.
+    pub fn required(self) -> &'static [&'static [&'static str]] {
+        match self {
+            Verb::Alloc | Verb::Upload => &[&["name"], &["size"]],
+            Verb::Free | Verb::Forget | Verb::Touch | Verb::Verify | Verb::Prefetch => &[&["name"]],
+            Verb::Destroy | Verb::Mark | Verb::Download | Verb::Repin => &[&["name"]],
+            Verb::Copy => &[&["from"], &["to"]],
+            Verb::Advise => &[&["name"], &["advice"]],
+            Verb::Attach => &[&["name"], &["to"]],
+            Verb::Create => &[&["name"], &["kind"]],
+            Verb::RecordStream => &[&["name"], &["stream"]],
+            Verb::Sync | Verb::Trim | Verb::Reset => &[],
+            Verb::Set => &[&["stack", "heap", "threshold"]],
+            Verb::Record | Verb::Wait => &[&["event"]],
+            Verb::Launch => &[&["kernel", "graph"]],
+            Verb::Call => &[&["function"]],
+            Verb::Expect => &[Meter::VARIANTS],
+            Verb::Fails => &[&["step"]],
+            Verb::Repeat => &[&["times", "for"], &["steps"]],
+            Verb::Threads | Verb::Process | Verb::Callback => &[&["steps"]],
+            Verb::Using => &[&["gpu", "context"], &["steps"]],
+            Verb::Capture => &[&["name"], &["stream"], &["steps"]],
+        }
     }
 
     #[rustfmt::skip]
@@ -138,7 +171,7 @@ impl Verb {
             Verb::Wait => step("Make a stream wait for an event", Some("event"), &[("event", Text), STREAM]),
             Verb::Launch => step("Launch a stock kernel or a graph", Some("kernel"), &[
                 ("kernel", Word(Kernel::VARIANTS)), ("graph", Text), ("module", Text), ("buffer", Text), STREAM,
-                ("for", Text),
+                ("for", Text), ("size", Count),
             ]),
             Verb::Call => step("Call a function of the case's `code`", Some("function"), &[
                 ("function", Text), ("args", Type::Anything), NAME,
@@ -146,14 +179,30 @@ impl Verb {
             Verb::Mark => step("Name this reading", BY_NAME, &[NAME]),
             Verb::Expect => step("Assert on the meters", None, EXPECT),
             Verb::Fails => step("Assert that a step fails", None, &[("step", Step), ("with", Word(ErrorName::VARIANTS))]),
-            Verb::Repeat => step("Run steps again and again", None, &[("times", Count), ("steps", Steps)]),
-            Verb::Threads => step("Run steps on each of several threads", None, &[("count", Count), ("steps", Steps)]),
+            Verb::Repeat => step("Run steps again and again", None, &[
+                ("times", Count), ("for", Type::Variables), ("steps", Steps),
+            ]),
+            Verb::Threads => step("Run steps on each of several threads", None, &[
+                ("count", Count), ("at_once", Switch), ("steps", Steps),
+            ]),
             Verb::Process => step("Run steps in a child process", None, &[
                 ("steps", Steps), ("end", Word(Ending::VARIANTS)),
             ]),
             Verb::Using => step("Run steps on another GPU or in another context", None, &[
                 ("gpu", Count), ("context", Text), ("steps", Steps),
             ]),
+            Verb::Upload => step("Make a buffer from an ordinary array, in the framework's own way", None, &[
+                NAME, ("size", Text), ("count", Count), STREAM, ("blocking", Switch),
+            ]),
+            Verb::Download => step("Copy a buffer to an ordinary array, in the framework's own way", BY_NAME, &[
+                NAME, STREAM, ("blocking", Switch),
+            ]),
+            Verb::RecordStream => step("Tell the allocator that a stream uses a buffer", None, &[NAME, STREAM]),
+            Verb::Repin => step("Unregister memory, and register the same pages again", BY_NAME, &[NAME]),
+            Verb::Capture => step("Capture steps into a graph", None, &[
+                NAME, STREAM, ("auto_free", Switch), ("pool", Text), ("steps", Steps),
+            ]),
+            Verb::Callback => step("Run steps in a stream's callback", None, &[STREAM, ("steps", Steps)]),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A parsed case, apart from its steps.
 
-use super::{Code, Expect, Name, Needs, Step, walk};
+use super::{Action, Code, Expect, Name, Needs, Step, walk};
 use crate::model::{Cause, Mistake};
 use crate::units::Size;
 use crate::version::Range;
@@ -15,6 +15,8 @@ pub const MAX_STEPS: usize = 1_000_000;
 pub const MAX_OPERATIONS: u64 = 100_000_000;
 pub const MAX_LIVE: u64 = 1_000_000;
 pub const MAX_THREADS: u64 = 64;
+/// In one capture, or on threads that run at once. Each is held in memory until the block ends.
+pub const MAX_ENCLOSED_OPERATIONS: u64 = 100_000;
 
 /// The variables that a case may set. None of them can make a library load code.
 pub const ENV_NAMES: &[&str] = &[
@@ -28,6 +30,7 @@ pub const ENV_NAMES: &[&str] = &[
     "PYTORCH_CUDA_ALLOC_CONF",
     "PYTORCH_NO_CUDA_MEMORY_CACHING",
     "XLA_PYTHON_CLIENT_MEM_FRACTION",
+    "XLA_PYTHON_CLIENT_PREALLOCATE",
 ];
 
 /// A way of going wrong that a control or a `known` entry waits for.
@@ -95,6 +98,8 @@ pub struct Case {
     pub timeout: Option<Duration>,
     /// Worked out from the steps by the parser.
     pub needs: Needs,
+    /// The labels of the steps that differ from pass to pass, by row.
+    pub labels: BTreeMap<u32, String>,
     /// What the parser found valid, and unlikely to be meant.
     pub warnings: Vec<Mistake>,
 }
@@ -122,6 +127,14 @@ impl Case {
     /// The tags as written, and one for each kind of memory used.
     pub fn all_tags(&self) -> BTreeSet<String> {
         self.tags.iter().cloned().chain(self.needs.kinds.iter().map(ToString::to_string)).collect()
+    }
+
+    /// A step in a few words, for a table of readings. A loop's variables stay as they were written.
+    pub fn label(&self, step: &Step) -> String {
+        if let Action::Fails { step, .. } = &step.action {
+            return format!("fails {}", self.label(step));
+        }
+        self.labels.get(&step.row).cloned().unwrap_or_else(|| step.action.label())
     }
 
     /// Every step of `setup` and `steps`, nested ones included.

@@ -17,6 +17,18 @@ words! {
         Driver,
         /// Steps that only the driver has, and whose cost follows no simple rule.
         Hardware,
+        /// A `size` for `matmul` and `fft`.
+        SizedCalls,
+        /// The library's own `upload` and `download`.
+        Transfers,
+        RecordStream, Spin, Repin, NullFree,
+        /// Threads that run at once.
+        AtOnce,
+        Capture,
+        /// An allocation within a capture.
+        CapturedAlloc,
+        /// Graphs that share a private pool.
+        GraphPools,
         /// Calls of Python code.
         Python,
         /// Calls of a shared library.
@@ -40,6 +52,10 @@ pub struct Needs {
     pub ipc: bool,
     /// Whether it counts on a cache: it waits for `cached`, or asserts `used` or `reserved`.
     pub cache: bool,
+    /// The meters that are read only on request.
+    pub meters: BTreeSet<Meter>,
+    /// The objects that come from a library of the toolkit.
+    pub library_objects: BTreeSet<Object>,
 }
 
 impl Needs {
@@ -52,6 +68,10 @@ impl Needs {
         }));
         for step in case.walk() {
             needs.add(&step.action);
+        }
+        case.ends.iter().for_each(|ends| needs.add_meters(&ends.expect));
+        if needs.meters.contains(&Meter::Heap) {
+            needs.features.insert(Feature::Hardware);
         }
         needs
     }
@@ -66,14 +86,35 @@ impl Needs {
             self.contexts |= create.kind == Object::Context;
             self.graphs |= create.kind == Object::Graph;
             self.ipc |= create.kind == Object::View;
+            self.meters.extend((create.kind == Object::HeapBlock).then_some(Meter::Heap));
+            self.library_objects.extend(matches!(create.kind, Object::Cublas | Object::Cufft).then_some(create.kind));
+        }
+        if matches!(action, Action::Launch(launch) if launch.size.is_some()) {
+            self.features.insert(Feature::SizedCalls);
+        }
+        if let Action::Block(Block::Capture(capture), steps) = action {
+            let allocates = walk(steps).any(|step| matches!(step.action, Action::Alloc(_)));
+            self.features.extend(allocates.then_some(Feature::CapturedAlloc));
+            self.features.extend(capture.pool.as_ref().map(|_| Feature::GraphPools));
+            self.graphs = true;
         }
         if let Action::Expect(expect) = action {
+            self.add_meters(expect);
             self.cache |= expect.amounts.iter().any(|(meter, _)| matches!(meter, Meter::Used | Meter::Reserved));
         }
         self.pools |= matches!(action, Action::TrimPool { .. } | Action::Set { setting: Setting::Threshold, .. });
         // cuda.h asks it of the stream's GPU, so a prefetch to the host needs it too.
         self.concurrent_managed |=
             matches!(action, Action::Prefetch(..) | Action::Advise(_, Advice::PreferDevice | Advice::AccessedByDevice));
+    }
+
+    fn add_meters(&mut self, expect: &Expect) {
+        self.meters.extend(expect.amounts.iter().map(|(meter, _)| *meter).filter(|meter| meter.spec().on_request));
+    }
+
+    /// Whether its readings depend on graphs, limits or kernels, whose costs follow no simple rule.
+    pub fn has_hardware_costs(&self) -> bool {
+        [Feature::Hardware, Feature::Spin, Feature::Capture].into_iter().any(|feature| self.has(feature))
     }
 
     pub fn has(&self, feature: Feature) -> bool {
@@ -94,6 +135,10 @@ fn kind(action: &Action) -> Option<Kind> {
             _ => None,
         },
         Action::Free(_)
+        | Action::FreeNull(_)
+        | Action::Download(_)
+        | Action::RecordStream { .. }
+        | Action::Repin(_)
         | Action::Destroy(_)
         | Action::Forget(_)
         | Action::Touch(..)
@@ -121,17 +166,25 @@ fn kind(action: &Action) -> Option<Kind> {
 fn feature(action: &Action) -> Option<Feature> {
     Some(match action {
         Action::Alloc(alloc) if !alloc.flags.is_empty() || alloc.of.is_some() => Feature::Driver,
+        Action::Alloc(alloc) if alloc.content != Content::Unset => Feature::Transfers,
+        Action::Download(_) => Feature::Transfers,
+        Action::RecordStream { .. } => Feature::RecordStream,
+        Action::Repin(_) => Feature::Repin,
+        Action::FreeNull(_) => Feature::NullFree,
         Action::Free(free) if free.call.is_some() || free.offset != 0 => Feature::Driver,
         Action::Create(create) => match create.kind {
             Object::Stream => Feature::Streams,
-            Object::Graph => Feature::Hardware,
+            Object::Graph | Object::HeapBlock | Object::Cublas | Object::Cufft => Feature::Hardware,
             _ => Feature::Driver,
         },
         Action::Launch(launch) => match launch.work {
             Work::Kernel(Kernel::Matmul) => Feature::Matmul,
             Work::Kernel(Kernel::Fft) => Feature::Fft,
             Work::Kernel(Kernel::Touch) => Feature::Driver,
-            _ => Feature::Hardware,
+            Work::Kernel(Kernel::Spin) => Feature::Spin,
+            Work::Kernel(Kernel::Local | Kernel::Heap) => Feature::Hardware,
+            // The step that makes the graph says what it takes.
+            Work::Graph(_) => return None,
         },
         Action::Set { setting: Setting::Threshold, .. } => Feature::Driver,
         Action::Set { .. } => Feature::Hardware,
@@ -140,12 +193,15 @@ fn feature(action: &Action) -> Option<Feature> {
         Action::Prefetch(..) => Feature::Prefetch,
         Action::Reset => Feature::Reset,
         Action::Fails { step, .. } if matches!(step.action, Action::Free(_)) => Feature::FailedFree,
-        Action::Fails { step, .. } if matches!(step.action, Action::Call(_)) => return None,
+        Action::Fails { step, .. } if matches!(step.action, Action::Call(_) | Action::Block(..)) => return None,
         Action::Fails { .. } => Feature::FailedAlloc,
         Action::Block(Block::Threads(_), _) => Feature::Threads,
+        Action::Block(Block::AtOnce(_), _) => Feature::AtOnce,
+        Action::Block(Block::Capture(_), _) => Feature::Capture,
+        Action::Block(Block::Callback(_), _) => Feature::Driver,
         Action::Block(Block::Process(_), _) => Feature::Process,
         Action::Block(Block::Gpu(1..), _) => Feature::Gpus,
-        Action::Block(Block::Gpu(0) | Block::Repeat(_), _)
+        Action::Block(Block::Gpu(0) | Block::Repeat(_) | Block::Each(_), _)
         | Action::Alloc(_)
         | Action::Free(_)
         | Action::Destroy(_)
@@ -169,12 +225,35 @@ pub struct Footprint {
     pub host: i64,
 }
 
+/// A length with a large prime factor is padded to up to four times as many points, of eight bytes, in a few arrays.
+const FFT_BYTES_A_POINT: i64 = 128;
+/// A matrix and its square, of eight bytes a number, and as much again for a cache's rounding.
+const MATMUL_BYTES_A_NUMBER: i64 = 32;
+
 impl Footprint {
+    /// The most that a `matmul` or an `fft` of this size takes while it runs.
+    pub fn of_call(kernel: Kernel, size: u64) -> Footprint {
+        let size = i64::try_from(size).unwrap_or(i64::MAX);
+        let device = if kernel == Kernel::Fft {
+            size.saturating_mul(FFT_BYTES_A_POINT)
+        } else {
+            size.saturating_mul(size).saturating_mul(MATMUL_BYTES_A_NUMBER)
+        };
+        Footprint { device, ..Footprint::default() }
+    }
+
+    /// An upload or a download takes the ordinary array, and pinned memory that is rounded up to a power of two.
+    pub fn of_transfer(size: i64) -> Footprint {
+        Footprint { host: size.saturating_mul(3), ..Footprint::default() }
+    }
+
     /// What `count` things of this class take, rounded up as the driver rounds them.
     pub fn of(class: Class, size: i64, count: u64) -> Footprint {
         let each = match class {
             Class::Object(Object::Context) => 1024 * MIB,
             Class::Object(Object::Stream) => MIB,
+            Class::Object(Object::Cublas) => 64 * MIB,
+            Class::Object(Object::Cufft) => round_up(size.saturating_mul(FFT_BYTES_A_POINT), GRANULE),
             Class::Object(Object::Handle | Object::Graph) | Class::Buffer(Kind::Vmm) => round_up(size, GRANULE),
             Class::Object(_) | Class::Result => 0,
             Class::Buffer(_) if size > MIB => round_up(size, GRANULE),
@@ -196,6 +275,10 @@ impl Footprint {
 
     pub fn plus(self, other: Footprint) -> Footprint {
         self.combine(other, i64::saturating_add)
+    }
+
+    pub fn times(self, count: u64) -> Footprint {
+        self.combine(self, |bytes, _| bytes.saturating_mul(count.try_into().unwrap_or(i64::MAX)))
     }
 
     pub fn minus(self, other: Footprint) -> Footprint {

@@ -1,58 +1,86 @@
-//! Turns a file's text into a checked [`Case`].
+//! Turns YAML into a checked [`Case`], and finds all that is wrong with it.
 
 use super::fields::Fields;
-use super::parse_step::{StepParser, expectation};
+use super::mistakes::Mistakes;
+use super::parse_keys::expectation;
+use super::parse_step::{Expansion, StepParser};
 use super::yaml::{self, Node, Value};
 use super::{Case, Code, ENV_NAMES, Ends, Expect, Known, Needs, Requires, Wrong, check, grammar};
-use crate::model::{Mistake, Parsed};
+use crate::model::{Mistake, Parsed, Pos};
 use crate::text::{is_active, quoted, suggest};
 use crate::version::Range;
 use std::collections::BTreeMap;
 
-/// Parses a case and checks that its steps make sense together.
-pub fn parse(text: &str) -> Parsed<Case> {
+/// The mapping at the top of a case's file.
+pub fn root(text: &str) -> Parsed<Node<'_>> {
     let root = yaml::read(text)?;
     match root.value {
-        Value::Map(_) => {}
-        Value::Null => return Err(root.at.mistake("the file is empty").help("a case needs `steps`")),
-        _ => return Err(root.unexpected("a case").help("a case is a mapping, with its steps under `steps:`")),
+        Value::Map(_) => Ok(root),
+        Value::Null => Err(root.at.mistake("the file is empty").help("a case needs `steps`")),
+        _ => Err(root.unexpected("a case").help("a case is a mapping, with its steps under `steps:`")),
     }
-    let fields = Fields::new(&root, "case", grammar::CASE, None)?;
-    let filled = |key| fields.get(key).filter(|node| !node.items().is_empty());
-    let prose = |key| filled(key).map(Node::string).transpose();
-    let mut parser = StepParser::default();
-    let mut warnings = Vec::new();
-    let mut case = Case {
-        about: prose("about")?,
-        source: prose("source")?,
-        tags: fields.many("tags", tag)?,
-        allocators: fields.many("allocators", Node::label)?,
-        code: fields.optional("code", |node| Code::named(node.name()?))?,
-        setup: filled("setup").map(|node| parser.steps(node)).transpose()?.unwrap_or_default(),
-        steps: fields.required("steps", |node| parser.steps(node))?,
-        rounds: fields.optional("rounds", Node::count)?,
-        ends: fields.many("ends", ends)?,
-        should: fields.optional("should", should)?,
-        known: fields.many("known", |node| known(node, false, &mut warnings))?,
-        requires: fields.optional("requires", |node| requires(node, &mut warnings))?.unwrap_or_default(),
-        env: fields.optional("env", env)?.unwrap_or_default(),
-        timeout: fields.optional("timeout", Node::duration)?,
-        needs: Needs::default(),
-        warnings,
-    };
-    if case.allocators.is_empty()
-        && let Some(node) = fields.get("allocators")
-    {
-        return Err(node.at.mistake("`allocators` is empty").help("name at least one, or leave the key out"));
+}
+
+/// As much of a case as can be read, and its mistakes. `more` looks for those that this layer cannot see.
+pub fn read_case(
+    mut root: Node,
+    expansion: &mut Expansion,
+    more: &dyn Fn(&mut Case) -> Vec<Mistake>,
+) -> (Case, Vec<Mistake>) {
+    let mistakes = Mistakes::default();
+    let mut parser = StepParser::new(expansion, &mistakes);
+    let (keys, rounds_at) = keys(&root, &mistakes).unwrap_or_default();
+    let setup = root.value_of("setup").filter(|node| !node.items().is_empty()).map(|node| parser.take_steps(node));
+    let steps = root.value_of("steps").map(|node| parser.take_steps(node));
+    let StepParser { labels, doubtful, .. } = parser;
+    let mut case = Case { setup: setup.unwrap_or_default(), steps: steps.unwrap_or_default(), labels, ..keys };
+    drop(root);
+
+    // A step that could not be read may have been the `call`.
+    if mistakes.count() == 0 {
+        mistakes.keep(case.check_code());
     }
-    let entries = fields.get("ends").map_or(&[][..], Node::items).iter().zip(&case.ends);
-    if let Some((node, _)) = entries.filter(|(_, ends)| ends.expect.only.is_empty()).nth(1) {
-        return Err(node.at.mistake("only one entry of `ends` can go without `only`"));
-    }
-    case.check_code()?;
     case.needs = Needs::of(&case);
-    check::check(&case, fields.get("rounds").map(|node| node.at))?;
-    Ok(case)
+    check::check(&case, rounds_at, doubtful, &mistakes);
+    more(&mut case).into_iter().for_each(|mistake| mistakes.add(mistake));
+    (case, mistakes.into_sorted().into_iter().map(explain_variable).collect())
+}
+
+/// The case without its steps, and the place of its `rounds`.
+fn keys(root: &Node, mistakes: &Mistakes) -> Option<(Case, Option<Pos>)> {
+    let fields = Fields::new(root, "case", grammar::CASE, None, mistakes)?;
+    let filled = |key| fields.get(key).filter(|node| !node.items().is_empty());
+    let prose = |key| fields.keep(filled(key)?.string());
+    fields.required("steps", Ok);
+    let mut warnings = Vec::new();
+    let case = Case {
+        about: prose("about"),
+        source: prose("source"),
+        tags: fields.many("tags", tag),
+        allocators: fields.many("allocators", Node::label),
+        code: fields.optional("code", |node| Code::named(node.name()?)),
+        rounds: fields.optional("rounds", Node::count),
+        ends: all_ends(&fields),
+        should: fields.optional("should", should),
+        known: fields.items("known").iter().filter_map(|node| known(node, false, mistakes, &mut warnings)).collect(),
+        requires: fields.get("requires").and_then(|node| requires(node, mistakes, &mut warnings)).unwrap_or_default(),
+        env: fields.optional("env", |node| env(node, mistakes)).unwrap_or_default(),
+        timeout: fields.optional("timeout", Node::duration),
+        warnings,
+        ..Case::default()
+    };
+    if let Some(node) = fields.get("allocators").filter(|node| node.items().is_empty()) {
+        mistakes.add(node.at.mistake("`allocators` is empty").help("name at least one, or leave the key out"));
+    }
+    Some((case, fields.get("rounds").map(|node| node.at)))
+}
+
+/// A `$word` that was left in a value was meant for a variable.
+fn explain_variable(mistake: Mistake) -> Mistake {
+    if mistake.message.contains("`$") || mistake.message.contains(" $") {
+        return mistake.help("a variable is named in `matrix`, or in the `for` of a `repeat` around its steps");
+    }
+    mistake
 }
 
 /// Parses a `--known` file: a list of entries, each with its `case`, on its own or under `known:`.
@@ -62,7 +90,9 @@ pub fn parse_known(text: &str, warnings: &mut Vec<Mistake>) -> Parsed<Vec<Known>
         Value::Map(entries) if entries.len() == 1 && entries[0].0.text == "known" => &entries[0].1,
         _ => &root,
     };
-    list.items().iter().map(|node| known(node, true, warnings)).collect()
+    let mistakes = Mistakes::default();
+    let entries = list.items().iter().filter_map(|node| known(node, true, &mistakes, warnings)).collect();
+    mistakes.into_sorted().into_iter().next().map_or(Ok(entries), Err)
 }
 
 /// The single values under one top-level key of any YAML text, such as a snapshot's header.
@@ -88,15 +118,28 @@ fn tag(node: &Node) -> Parsed<String> {
     }
 }
 
-fn ends(node: &Node) -> Parsed<Ends> {
+fn all_ends(fields: &Fields) -> Vec<Ends> {
+    let mut all: Vec<Ends> = Vec::new();
+    for node in fields.items("ends") {
+        let Some(entry) = ends(node, fields.mistakes) else { continue };
+        if entry.expect.only.is_empty() && all.iter().any(|earlier| earlier.expect.only.is_empty()) {
+            fields.refuse(node.at.mistake("only one entry of `ends` can go without `only`"));
+        }
+        all.push(entry);
+    }
+    all
+}
+
+fn ends(node: &Node, mistakes: &Mistakes) -> Option<Ends> {
     if let Value::Text(_) = node.value {
         let help = "write `ends: steady`, `ends: no-growth` or `ends: {device: 2 MiB}`";
-        let word = node.one_of(grammar::ENDS_WORDS).map_err(|mistake| mistake.help(help))?;
-        return Ok(Ends { steady: true, no_growth: word == "no-growth", expect: Expect::default() });
+        let word = mistakes.keep(node.one_of(grammar::ENDS_WORDS).map_err(|mistake| mistake.help(help)))?;
+        return Some(Ends { steady: true, no_growth: word == "no-growth", expect: Expect::default() });
     }
-    let fields = Fields::new(node, "ends", grammar::ENDS, None)?;
-    let steady = fields.optional("steady", Node::switch)?.unwrap_or(false);
-    Ok(Ends { steady, no_growth: false, expect: expectation(&fields)? })
+    let fields = Fields::new(node, "ends", grammar::ENDS, None, mistakes)?;
+    let steady = fields.optional("steady", Node::switch).unwrap_or(false);
+    let expect = expectation(&fields);
+    (!fields.has_mistake()).then_some(Ends { steady, no_growth: false, expect })
 }
 
 fn should(node: &Node) -> Parsed<Wrong> {
@@ -115,34 +158,34 @@ fn range(node: &Node, warnings: &mut Vec<Mistake>) -> Parsed<Range> {
     Ok(range)
 }
 
-fn known(node: &Node, in_file: bool, warnings: &mut Vec<Mistake>) -> Parsed<Known> {
-    let fields = Fields::new(node, "known", grammar::KNOWN, None)?;
-    let fails = fields.optional("verdict", |node| node.one_of(&["leak", "fail"]))? == Some("fail");
-    fields.only_if("case", in_file, "a `--known` file")?;
-    fields.only_if("cause", !fails, "`verdict: leak`")?;
-    fields.only_if("at_most", !fails, "`verdict: leak`")?;
-    Ok(Known {
-        case: if in_file { Some(fields.required("case", Node::string)?) } else { None },
-        gpu: fields.optional("gpu", Node::string)?,
-        driver: fields.optional("driver", |node| range(node, warnings))?,
-        allocator: fields.optional("allocator", Node::label)?,
-        version: fields.optional("version", |node| range(node, warnings))?,
-        wrong: if fails { Wrong::Fail } else { Wrong::Leak(fields.optional("cause", Node::word)?) },
-        at_most: fields.optional("at_most", Node::size)?,
-        reason: fields.optional("reason", Node::string)?.unwrap_or_else(|| "no reason given".into()),
+fn known(node: &Node, in_file: bool, mistakes: &Mistakes, warnings: &mut Vec<Mistake>) -> Option<Known> {
+    let fields = Fields::new(node, "known", grammar::KNOWN, None, mistakes)?;
+    let fails = fields.optional("verdict", |node| node.one_of(&["leak", "fail"])) == Some("fail");
+    fields.only_if("case", in_file, "a `--known` file");
+    fields.only_if("cause", !fails, "`verdict: leak`");
+    fields.only_if("at_most", !fails, "`verdict: leak`");
+    Some(Known {
+        case: if in_file { fields.required("case", Node::string) } else { None },
+        gpu: fields.optional("gpu", Node::string),
+        driver: fields.optional("driver", |node| range(node, warnings)),
+        allocator: fields.optional("allocator", Node::label),
+        version: fields.optional("version", |node| range(node, warnings)),
+        wrong: if fails { Wrong::Fail } else { Wrong::Leak(fields.optional("cause", Node::word)) },
+        at_most: fields.optional("at_most", Node::size),
+        reason: fields.optional("reason", Node::string).unwrap_or_else(|| "no reason given".into()),
     })
 }
 
-fn requires(node: &Node, warnings: &mut Vec<Mistake>) -> Parsed<Requires> {
-    let fields = Fields::new(node, "requires", grammar::REQUIRES, None)?;
-    Ok(Requires {
-        free: fields.optional("free", Node::size)?,
-        gpus: fields.optional("gpus", Node::count)?.map(|count| count as usize),
-        driver: fields.optional("driver", |node| range(node, warnings))?,
+fn requires(node: &Node, mistakes: &Mistakes, warnings: &mut Vec<Mistake>) -> Option<Requires> {
+    let fields = Fields::new(node, "requires", grammar::REQUIRES, None, mistakes)?;
+    Some(Requires {
+        free: fields.optional("free", Node::size),
+        gpus: fields.optional("gpus", Node::count).map(|count| count as usize),
+        driver: fields.optional("driver", |node| range(node, warnings)),
     })
 }
 
-fn env(node: &Node) -> Parsed<BTreeMap<String, String>> {
+fn env(node: &Node, mistakes: &Mistakes) -> Parsed<BTreeMap<String, String>> {
     let Value::Map(entries) = &node.value else { return Err(node.unexpected("a mapping of variables")) };
     let entry = |(key, value): &(yaml::Key, Node)| {
         let name = key.text.to_uppercase();
@@ -157,5 +200,5 @@ fn env(node: &Node) -> Parsed<BTreeMap<String, String>> {
             text => Ok((name, text)),
         }
     };
-    entries.iter().map(entry).collect()
+    Ok(entries.iter().filter_map(|pair| mistakes.keep(entry(pair))).collect())
 }

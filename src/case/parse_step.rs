@@ -1,267 +1,265 @@
-//! Turns YAML nodes into steps, refusing keys that do not go together.
+//! Turns YAML nodes into steps. A step with a mistake is left out, and the next one is read.
 
 use super::fields::Fields;
 use super::grammar::Verb;
-use super::yaml::{self, Node, Value};
+use super::mistakes::Mistakes;
+use super::parse_keys::plain_action;
+use super::render::flow;
+use super::variables::{Bindings, Substitution, Variable, variables};
+use super::yaml::{self, Node, Style, Value};
 use super::*;
 use crate::model::*;
 use crate::text::{quoted, suggest};
-use crate::units::{Amount, GRANULE, Size};
-use std::time::Duration;
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
 use strum::VariantNames;
 
-/// A spinning kernel keeps others off the card, so it stays short.
-const MAX_SPIN: Duration = Duration::from_secs(10);
-
+/// What the combinations of one file share, so that the limits hold for all of them together.
 #[derive(Default)]
-pub struct StepParser {
-    count: usize,
-    depth: usize,
+pub struct Expansion {
+    pub substitution: Substitution,
+    pub steps: usize,
+    /// The variables of the matrix and of the loops around the current step.
+    scope: Vec<String>,
 }
 
-impl StepParser {
-    pub fn steps(&mut self, node: &Node) -> Parsed<Vec<Step>> {
-        match &node.value {
+impl Expansion {
+    pub fn begin_combination(&mut self, bindings: &Bindings) {
+        self.scope = bindings.0.iter().map(|(name, _)| (*name).into()).collect();
+        // A combination has its values for good, so they go into its labels.
+        self.substitution.written.clear();
+    }
+}
+
+pub struct StepParser<'p> {
+    expansion: &'p mut Expansion,
+    mistakes: &'p Mistakes,
+    next_id: u32,
+    next_row: u32,
+    depth: usize,
+    pub labels: BTreeMap<u32, String>,
+    /// The words of the steps that were left out. Whatever they name may or may not exist.
+    pub doubtful: HashSet<String>,
+}
+
+impl<'p> StepParser<'p> {
+    pub fn new(expansion: &'p mut Expansion, mistakes: &'p Mistakes) -> Self {
+        let (labels, doubtful) = (BTreeMap::new(), HashSet::new());
+        StepParser { expansion, mistakes, next_id: 0, next_row: 0, depth: 0, labels, doubtful }
+    }
+
+    /// Lets go of each node once it has been read, so that a large file is never in memory twice.
+    pub fn take_steps(&mut self, node: &mut Node) -> Vec<Step> {
+        let items = match &mut node.value {
+            Value::List(items) if !items.is_empty() => Rc::make_mut(items),
+            _ => return self.steps(node),
+        };
+        let mut steps = Vec::with_capacity(items.len());
+        for item in items {
+            self.step(item, &mut steps);
+            item.value = Value::Null;
+        }
+        steps
+    }
+
+    fn steps(&mut self, node: &Node) -> Vec<Step> {
+        let mistake = match &node.value {
             Value::List(items) if !items.is_empty() => {
                 let mut steps = Vec::with_capacity(items.len());
-                items.iter().try_for_each(|item| self.step(item, &mut steps))?;
-                Ok(steps)
+                items.iter().for_each(|item| self.step(item, &mut steps));
+                return steps;
             }
-            Value::List(_) | Value::Null => Err(node.at.mistake("`steps` is empty").help("write at least one step")),
-            _ => Err(node.unexpected("a list of steps").help("start each step with `- `")),
+            Value::List(_) | Value::Null => node.at.mistake("`steps` is empty").help("write at least one step"),
+            _ => node.unexpected("a list of steps").help("start each step with `- `"),
+        };
+        self.mistakes.add(mistake);
+        self.doubt(node);
+        Vec::new()
+    }
+
+    fn has_given_up(&self) -> bool {
+        self.mistakes.is_full() || self.expansion.steps > MAX_STEPS || self.expansion.substitution.is_spent()
+    }
+
+    fn doubt(&mut self, node: &Node) {
+        match &node.value {
+            Value::Null => {}
+            // `del a` is one value, and names `a`.
+            Value::Text(text) => self.doubtful.extend(text.split(' ').chain([text.trim()]).map(Into::into)),
+            Value::List(items) => items.iter().for_each(|item| self.doubt(item)),
+            Value::Map(entries) => entries.iter().for_each(|(_, value)| self.doubt(value)),
         }
     }
 
     /// Adds one step, or one for each name where it has a list of them.
-    fn step(&mut self, node: &Node, steps: &mut Vec<Step>) -> Parsed<()> {
-        let nothing = Node { at: node.at, value: Value::Null, is_quoted: false };
-        let (word, body) = match &node.value {
-            Value::Text(word) => (word.trim().to_lowercase().into(), &nothing),
-            Value::Map(entries) => match &entries[..] {
-                [(key, body)] => (key.text.clone(), body),
-                [] => return Err(node.unexpected("a step")),
-                [(first, _), (second, _), ..] => {
-                    let (first_word, second_word) = (quoted(&first.text), quoted(&second.text));
-                    let help = format!("indent it further if it belongs to {first_word}, or start it with `- `");
-                    return Err(second.at.mistake(format!("{second_word} is a second key in one step")).help(help));
-                }
-            },
-            _ => return Err(node.unexpected("a step")),
-        };
-        let Ok(verb) = word.parse::<Verb>() else {
-            let help = suggest(&word, Verb::VARIANTS);
-            return Err(node.at.mistake(format!("unknown step {}", quoted(&word))).help(help));
-        };
+    fn step(&mut self, node: &Node, steps: &mut Vec<Step>) {
+        if self.has_given_up() {
+            return;
+        }
+        let nothing = Node::absent(node.at);
+        let Some((verb, body)) = self.mistakes.keep(verb_and_body(node)) else { return self.doubt(node) };
+        let body = body.unwrap_or(&nothing);
         let bodies = match &body.value {
             Value::List(names) if verb.spec().short.is_some() && !names.is_empty() => names,
             _ => std::slice::from_ref(body),
         };
         for body in bodies {
-            let id = self.count as u32;
-            self.count += 1;
-            if self.count > MAX_STEPS {
-                return Err(yaml::too_many_steps(node.at));
+            match self.one(verb, body, node.at) {
+                Some(step) => steps.push(step),
+                None if self.has_given_up() => return,
+                None => self.doubt(body),
             }
-            if self.depth > MAX_DEPTH {
-                return Err(yaml::too_deep(node.at));
-            }
-            self.depth += 1;
-            let action = self.action(verb, body, node.at)?;
-            self.depth -= 1;
-            steps.push(Step { id, at: node.at, action });
         }
-        Ok(())
     }
 
-    fn action(&mut self, verb: Verb, body: &Node, at: Pos) -> Parsed<Action> {
+    fn one(&mut self, verb: Verb, body: &Node, at: Pos) -> Option<Step> {
+        let (id, row) = (self.next_id, self.next_row);
+        self.next_id += 1;
+        self.next_row += 1;
+        self.expansion.steps += 1;
+        if self.expansion.steps > MAX_STEPS {
+            return self.mistakes.keep(Err(yaml::too_many_steps(at)));
+        }
+        if self.depth > MAX_DEPTH {
+            return self.mistakes.keep(Err(yaml::too_deep(at)));
+        }
+        let spelt_out = if verb == Verb::Fails { under_step(body) } else { None };
+        let body = spelt_out.as_ref().unwrap_or(body);
         let spec = verb.spec();
-        let fields = Fields::new(body, verb.word(), spec.keys, spec.short)?;
-        let name = |key| fields.required(key, Node::name);
-        let stream = || fields.optional("stream", Node::name);
-        let block = |parser: &mut Self, block| Ok(Action::Block(block, fields.required("steps", |n| parser.steps(n))?));
-        Ok(match verb {
-            Verb::Alloc => Action::Alloc(alloc(&fields)?.into()),
-            Verb::Free => Action::Free(free(&fields)?.into()),
-            Verb::Create => Action::Create(create(&fields)?.into()),
-            Verb::Destroy => Action::Destroy(free(&fields)?.into()),
-            Verb::Forget => Action::Forget(name("name")?),
-            Verb::Touch => Action::Touch(name("name")?, fields.optional("from", Node::word)?),
-            Verb::Verify => Action::Verify(name("name")?),
-            Verb::Copy => Action::Copy { from: name("from")?, to: name("to")? },
-            Verb::Prefetch => {
-                Action::Prefetch(name("name")?, fields.optional("to", Node::word)?.unwrap_or(Side::Device))
-            }
-            Verb::Advise => Action::Advise(name("name")?, fields.required("advice", Node::word)?),
-            Verb::Attach => {
-                Action::Attach { name: name("name")?, to: fields.required("to", Node::word)?, stream: stream()? }
-            }
-            Verb::Sync => Action::Sync(fields.optional("name", Node::name)?),
-            Verb::Trim if fields.get("pool").or(fields.get("keep")).is_some() => {
-                fields.only_if("cache", false, "a `trim` that has no `pool` or `keep`")?;
-                let keep = fields.optional("keep", Node::size)?.unwrap_or(Size::Bytes(0));
-                Action::TrimPool { pool: fields.optional("pool", Node::name)?, keep }
-            }
-            Verb::Trim => Action::Trim(fields.optional("cache", Node::word)?),
-            Verb::Reset => Action::Reset,
-            Verb::Set => set(&fields)?,
-            Verb::Record => Action::Record { event: name("event")?, stream: stream()? },
-            Verb::Wait => Action::Wait { event: name("event")?, stream: stream()? },
-            Verb::Launch => Action::Launch(launch(&fields)?.into()),
-            Verb::Call => Action::Call(Call::parse(&fields)?.into()),
-            Verb::Mark => Action::Mark(name("name")?),
-            Verb::Expect => match expectation(&fields)? {
-                expect if expect.amounts.is_empty() => {
-                    let help = format!("give one of `{}`", Meter::VARIANTS.join("`, `"));
-                    return Err(at.mistake("`expect` names no meter").help(help));
-                }
-                expect => Action::Expect(expect.into()),
-            },
-            Verb::Fails => {
-                let step = fields.required("step", |node| self.failing(node))?.into();
-                Action::Fails { step, with: fields.optional("with", Node::word)? }
-            }
-            Verb::Repeat => block(self, Block::Repeat(fields.required("times", Node::count)?))?,
-            Verb::Threads => block(self, Block::Threads(fields.optional("count", Node::count)?.unwrap_or(1)))?,
-            Verb::Process => block(self, Block::Process(fields.optional("end", Node::word)?.unwrap_or(Ending::Exit)))?,
-            Verb::Using => match fields.exactly_one(&["gpu", "context"])? {
-                ("gpu", node) if node.index()? >= 64 => return Err(node.unexpected("a GPU from 0 to 63")),
-                ("gpu", node) => block(self, Block::Gpu(node.index()? as usize))?,
-                (_, node) => block(self, Block::Context(Some(node.name()?).filter(|name| name.text != "none")))?,
-            },
-        })
+        let fields = Fields::new(body, verb.word(), spec.keys, spec.short, self.mistakes)?;
+        self.depth += 1;
+        let action = self.action(verb, &fields, body, at);
+        self.depth -= 1;
+        let action = action.filter(|_| !fields.has_mistake())?;
+        self.label_if_it_varies(row, &action, &fields);
+        Some(Step { id, row, at, action })
     }
 
-    fn failing(&mut self, node: &Node) -> Parsed<Step> {
+    fn label_if_it_varies(&mut self, row: u32, action: &Action, fields: &Fields) {
+        let written = &self.expansion.substitution.written;
+        if written.is_empty() || self.labels.contains_key(&row) {
+            return;
+        }
+        let varying: Vec<(&str, &str)> =
+            fields.entries.iter().filter_map(|(key, node)| Some((*key, written.get(&node.at)?.as_str()))).collect();
+        if !varying.is_empty() {
+            self.labels.insert(row, action.label_with(&varying));
+        }
+    }
+
+    fn action(&mut self, verb: Verb, fields: &Fields, body: &Node, at: Pos) -> Option<Action> {
+        if verb == Verb::Fails {
+            let with = fields.optional("with", Node::word);
+            let step = self.failing(fields.required("step", Ok)?)?.into();
+            return Some(Action::Fails { step, with });
+        }
+        if verb == Verb::Repeat && fields.get("for").is_some() {
+            fields.exactly_one(&["times", "for"]);
+            return self.each(fields, body);
+        }
+        let action = plain_action(verb, fields, body, at);
+        let has_steps = verb.spec().keys.iter().any(|(key, _)| *key == "steps");
+        let inner = if has_steps { fields.required("steps", |node| Ok(self.steps(node))) } else { None };
+        match (action?, inner) {
+            (Action::Block(block, _), inner) => Some(Action::Block(block, inner?)),
+            (action, _) => Some(action),
+        }
+    }
+
+    fn failing(&mut self, node: &Node) -> Option<Step> {
         let mut steps = Vec::new();
-        node.items().iter().try_for_each(|item| self.step(item, &mut steps))?;
-        let step = steps.pop().filter(|_| steps.is_empty()).ok_or_else(|| node.at.mistake("`fails` takes one step"))?;
-        if !step.action.makes_a_call() {
-            return Err(node.at.mistake("`fails` takes a step that makes a call, such as `alloc` or `free`"));
+        node.items().iter().for_each(|item| self.step(item, &mut steps));
+        let mistake = match steps.pop() {
+            Some(step) if steps.is_empty() && step.action.makes_a_call() => return Some(step),
+            Some(_) if steps.is_empty() => "`fails` takes a step that makes a call, such as `alloc` or `free`",
+            // The step itself has a mistake, which has been reported.
+            None if !node.items().is_empty() => return None,
+            _ => "`fails` takes one step",
+        };
+        self.mistakes.keep(Err(node.at.mistake(mistake)))
+    }
+
+    /// A loop with values. Each pass gets steps of its own, which share the rows of the first.
+    fn each(&mut self, fields: &Fields, body: &Node) -> Option<Action> {
+        let template = fields.required("steps", Ok);
+        let variables = variables(fields.get("for")?, self.mistakes)?;
+        let count = fields.keep(self.count_passes(&variables))?;
+        let (template, first_row, outer) = (template?, self.next_row, self.expansion.scope.len());
+        for Variable { name, .. } in &variables {
+            self.expansion.substitution.used.remove(name);
+            self.expansion.scope.push(name.clone());
         }
-        Ok(step)
+
+        let (mut steps, mut passes) = (Vec::new(), Vec::new());
+        while passes.len() < count && !self.has_given_up() {
+            let bindings = Bindings(variables.iter().map(|it| (&*it.name, &it.values[passes.len()])).collect());
+            let Some(pass) = fields.keep(self.expansion.substitution.apply(template, &bindings)) else { break };
+            let (before, values) = (self.mistakes.count(), bindings.to_string());
+            self.next_row = first_row;
+            steps.extend(self.steps(&pass));
+            self.mistakes.came_with(before, &values, |at| self.expansion.substitution.written.contains_key(&at));
+            passes.push(values);
+        }
+        self.expansion.scope.truncate(outer);
+        if passes.len() < count {
+            return None;
+        }
+        self.expansion.substitution.refuse_unused(&variables, self.mistakes);
+        Some(Action::Block(Block::Each(Each { passes, written: flow(body) }.into()), steps))
+    }
+
+    fn count_passes(&self, variables: &[Variable]) -> Parsed<usize> {
+        let first = &variables[0];
+        for Variable { name, at, values } in variables {
+            if self.expansion.scope.contains(name) {
+                return Err(at.mistake(format!("{} is a variable already", quoted(name))).help("choose another name"));
+            }
+            if values.len() != first.values.len() {
+                let (own, other) = (values.len(), first.values.len());
+                let message = format!("{} has {own} values, and {} has {other}", quoted(name), quoted(&first.name));
+                return Err(at
+                    .mistake(message)
+                    .help("the variables of one loop move together; nest loops for every pair"));
+            }
+        }
+        Ok(first.values.len())
     }
 }
 
-fn alloc(fields: &Fields) -> Parsed<Alloc> {
-    let kind = fields.optional("kind", Node::word)?.unwrap_or(Kind::Device);
-    fields.only_if("pool", kind == Kind::Pooled, "`kind: pooled`")?;
-    fields.only_if("of", kind == Kind::Registered, "`kind: registered`")?;
-    let flag = |node: &Node| match (node.word()?, kind) {
-        (flag @ (Flag::Portable | Flag::Mapped), Kind::Pinned | Kind::Registered)
-        | (flag @ Flag::WriteCombined, Kind::Pinned)
-        | (flag @ Flag::AttachHost, Kind::Managed) => Ok(flag),
-        (flag, _) => Err(node.at.mistake(format!("{kind} memory has no flag `{flag}`"))),
+fn verb_of(word: &str) -> Option<Verb> {
+    word.replace('_', "-").parse().ok()
+}
+
+fn verb_and_body<'n, 'a>(node: &'n Node<'a>) -> Parsed<(Verb, Option<&'n Node<'a>>)> {
+    let (word, body) = match &node.value {
+        Value::Text(word) => (word.trim().to_lowercase().into(), None),
+        Value::Map(entries) => match &entries[..] {
+            [(key, body)] => (key.text.clone(), Some(body)),
+            [] => return Err(node.unexpected("a step")),
+            [(first, _), (second, _), ..] => {
+                let (first_word, second_word) = (quoted(&first.text), quoted(&second.text));
+                let help = format!("indent it further if it belongs to {first_word}, or start it with `- `");
+                return Err(second.at.mistake(format!("{second_word} is a second key in one step")).help(help));
+            }
+        },
+        _ => return Err(node.unexpected("a step")),
     };
-    Ok(Alloc {
-        name: fields.required("name", Node::name)?,
-        size: fields.required("size", Node::size)?,
-        kind,
-        count: fields.optional("count", Node::count)?.unwrap_or(1),
-        flags: fields.many("flags", flag)?,
-        stream: fields.optional("stream", Node::name)?,
-        pool: fields.optional("pool", Node::name)?,
-        of: fields.optional("of", Node::name)?,
+    verb_of(&word).map(|verb| (verb, body)).ok_or_else(|| {
+        let help = hints::for_step(&word).map_or_else(|| suggest(&word, Verb::VARIANTS), Into::into);
+        node.at.mistake(format!("unknown step {}", quoted(&word))).help(help)
     })
 }
 
-fn free(fields: &Fields) -> Parsed<Free> {
-    Ok(Free {
-        name: fields.required("name", Node::name)?,
-        every: fields.optional("every", Node::count)?.unwrap_or(1),
-        order: fields.optional("order", Node::word)?.unwrap_or(Order::Forward),
-        stream: fields.optional("stream", Node::name)?,
-        call: fields.optional("as", Node::word)?,
-        offset: fields.optional("offset", Node::size)?.map_or(0, Size::nominal),
-    })
-}
-
-fn create(fields: &Fields) -> Parsed<Create> {
-    use Object::{Graph, Handle, Mapping, Range, View};
-    let kind = fields.required("kind", Node::word)?;
-    fields.only_if("size", matches!(kind, Graph | Range | Handle), "a graph, a range or a handle")?;
-    fields.only_if("of", matches!(kind, Handle | Mapping | View), "a handle, a mapping or a view")?;
-    fields.only_if("range", kind == Mapping, "a mapping")?;
-    fields.only_if("frees", kind == Graph, "a graph")?;
-    fields.only_if("count", !matches!(kind, Mapping | View), "objects other than mappings and views")?;
-    let needed: &[&[&str]] = match kind {
-        Graph | Range => &[&["size"]],
-        Handle => &[&["size", "of"]],
-        Mapping => &[&["of"], &["range"]],
-        View => &[&["of"]],
-        _ => &[],
-    };
-    needed.iter().try_for_each(|keys| fields.exactly_one(keys).map(drop))?;
-    let size = |node: &Node| match node.size()? {
-        Size::Bytes(0) | Size::Share(0) => Err(node.unexpected("a size above 0")),
-        Size::Bytes(bytes) if kind != Graph && bytes % GRANULE != 0 => Err(node.unexpected("a multiple of 2 MiB")),
-        size => Ok(size),
-    };
-    Ok(Create {
-        name: fields.required("name", Node::name)?,
-        kind,
-        count: fields.optional("count", Node::count)?.unwrap_or(1),
-        size: fields.optional("size", size)?,
-        of: fields.optional("of", Node::name)?,
-        range: fields.optional("range", Node::name)?,
-        frees: fields.optional("frees", Node::switch)?.unwrap_or(false),
-    })
-}
-
-fn set(fields: &Fields) -> Parsed<Action> {
-    let (setting, node) = match fields.exactly_one(&["stack", "heap", "threshold"])? {
-        ("stack", node) => (Setting::Stack, node),
-        ("heap", node) => (Setting::Heap, node),
-        (_, node) => (Setting::Threshold, node),
-    };
-    fields.only_if("pool", setting == Setting::Threshold, "`threshold`")?;
-    let unlimited = setting == Setting::Threshold && node.text()?.eq_ignore_ascii_case("max");
-    let value = if unlimited { Size::Bytes(i64::MAX) } else { node.size()? };
-    Ok(Action::Set { setting, value, pool: fields.optional("pool", Node::name)? })
-}
-
-fn launch(fields: &Fields) -> Parsed<Launch> {
-    let work = match fields.exactly_one(&["kernel", "graph"])? {
-        ("kernel", node) => Work::Kernel(node.word()?),
-        (_, node) => Work::Graph(node.name()?),
-    };
-    let kernel = if let Work::Kernel(kernel) = work { Some(kernel) } else { None };
-    fields.only_if("for", kernel == Some(Kernel::Spin), "`kernel: spin`")?;
-    fields.only_if("buffer", matches!(kernel, None | Some(Kernel::Touch)), "a graph or `kernel: touch`")?;
-    fields.only_if("module", !matches!(kernel, None | Some(Kernel::Matmul | Kernel::Fft)), "the driver's kernels")?;
-    match kernel {
-        Some(Kernel::Touch) => fields.required("buffer", |_| Ok(()))?,
-        Some(Kernel::Spin) => fields.required("for", |_| Ok(()))?,
-        _ => {}
+/// `fails: {alloc: .., with: ..}` as `fails: {step: {alloc: ..}, with: ..}`.
+fn under_step<'a>(body: &Node<'a>) -> Option<Node<'a>> {
+    let Value::Map(entries) = &body.value else { return None };
+    let (steps, mut others): (Vec<_>, Vec<_>) =
+        entries.iter().cloned().partition(|(key, _)| verb_of(&key.text).is_some());
+    let at = steps.first()?.0.at;
+    if others.iter().any(|(key, _)| key.text == "step") {
+        return None;
     }
-    let time = |node: &Node| match node.duration()? {
-        time if time > MAX_SPIN => Err(node.unexpected("at most 10s")),
-        time => Ok(time),
-    };
-    Ok(Launch {
-        work,
-        module: fields.optional("module", Node::name)?,
-        buffer: fields.optional("buffer", Node::name)?,
-        stream: fields.optional("stream", Node::name)?,
-        time: fields.optional("for", time)?,
-    })
-}
-
-/// The meters and conditions that `expect` and `ends` share.
-pub fn expectation(fields: &Fields) -> Parsed<Expect> {
-    let since = fields.optional("since", Node::name)?;
-    let mut amounts = Vec::new();
-    for meter in Meter::all() {
-        let Some(node) = fields.get(&meter.to_string()) else { continue };
-        if node.text().is_ok_and(str::is_empty) {
-            return Err(node.unexpected("an amount").help("YAML gives `>` a meaning: write `at least 64 MiB`"));
-        }
-        let amount: Amount = node.parsed()?;
-        if since.is_none() && amount.high.is_some_and(Size::is_negative) {
-            return Err(node.at.mistake("a negative amount needs `since`").help("name an earlier reading with `mark`"));
-        }
-        amounts.push((meter, amount));
-    }
-    let only = fields.many("only", Node::label)?;
-    fields.only_if("only", !only.is_empty(), "at least one allocator")?;
-    Ok(Expect { amounts, since, within: fields.optional("within", Node::duration)?, only })
+    let step = Node { at, value: Value::Map(steps.into()), style: Style::Plain };
+    others.push((yaml::Key { at, text: "step".into() }, step));
+    Some(Node { value: Value::Map(others.into()), ..*body })
 }

@@ -1,9 +1,10 @@
 //! Writes cases as YAML, in one spelling, and names steps in tables.
 
 use super::grammar::Verb;
+use super::yaml::{Node, Style, Value};
 use super::*;
 use crate::model::*;
-use crate::text::is_active;
+use crate::text::{inert, is_active};
 use crate::units::{Size, duration};
 use sha2::{Digest, Sha256};
 use std::fmt::{Display, Write};
@@ -14,9 +15,29 @@ pub fn scalar(text: &str) -> String {
         && !text.ends_with(' ')
         && text.chars().all(|c| c.is_alphanumeric() || " _-./".contains(c))
         && !["null", "true", "false"].contains(&text.to_lowercase().as_str());
-    if plain {
-        return text.into();
+    if plain { text.into() } else { in_quotes(text) }
+}
+
+/// A node on one line of YAML, which reads as the same node.
+pub(super) fn flow(node: &Node) -> String {
+    let is_plain = |text: &str| {
+        !text.starts_with(['*', '%', ' '])
+            && !text.starts_with("- ")
+            && text.chars().all(|c| c.is_alphanumeric() || " _-./$*%+".contains(c))
+    };
+    match &node.value {
+        Value::Null if node.style == Style::Absent => String::new(),
+        Value::Null => "null".into(),
+        Value::Text(text) if node.style == Style::Plain && is_plain(text) => text.to_string(),
+        Value::Text(text) => in_quotes(text),
+        Value::List(items) => list(items.iter().map(flow)).unwrap_or_else(|| "[]".into()),
+        Value::Map(entries) => {
+            Entries(entries.iter().map(|(key, value)| (scalar(&key.text), flow(value))).collect()).flow()
+        }
     }
+}
+
+fn in_quotes(text: &str) -> String {
     let escape = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),
         _ if is_active(c) => format!("\\u{:04x}", u32::from(c)),
@@ -76,8 +97,12 @@ impl Action {
 
     fn verb(&self) -> Verb {
         match self {
+            Action::Alloc(alloc) if alloc.content != Content::Unset => Verb::Upload,
             Action::Alloc(_) => Verb::Alloc,
-            Action::Free(_) => Verb::Free,
+            Action::Free(_) | Action::FreeNull(_) => Verb::Free,
+            Action::Download(_) => Verb::Download,
+            Action::RecordStream { .. } => Verb::RecordStream,
+            Action::Repin(_) => Verb::Repin,
             Action::Create(_) => Verb::Create,
             Action::Destroy(_) => Verb::Destroy,
             Action::Forget(_) => Verb::Forget,
@@ -98,8 +123,10 @@ impl Action {
             Action::Mark(_) => Verb::Mark,
             Action::Expect(_) => Verb::Expect,
             Action::Fails { .. } => Verb::Fails,
-            Action::Block(Block::Repeat(_), _) => Verb::Repeat,
-            Action::Block(Block::Threads(_), _) => Verb::Threads,
+            Action::Block(Block::Repeat(_) | Block::Each(_), _) => Verb::Repeat,
+            Action::Block(Block::Threads(_) | Block::AtOnce(_), _) => Verb::Threads,
+            Action::Block(Block::Capture(_), _) => Verb::Capture,
+            Action::Block(Block::Callback(_), _) => Verb::Callback,
             Action::Block(Block::Process(_), _) => Verb::Process,
             Action::Block(Block::Gpu(_) | Block::Context(_), _) => Verb::Using,
         }
@@ -117,7 +144,14 @@ impl Action {
                 .maybe("flags", list(&alloc.flags))
                 .maybe("stream", alloc.stream.as_ref())
                 .maybe("pool", alloc.pool.as_ref())
-                .maybe("of", alloc.of.as_ref()),
+                .maybe("of", alloc.of.as_ref())
+                .unless("blocking", alloc.content != Content::Uploaded { blocking: false }, true),
+            Action::FreeNull(kind) => none.put("name", "null").unless("as", *kind, Kind::Device),
+            Action::Download(download) => none
+                .put("name", &download.name)
+                .maybe("stream", download.stream.as_ref())
+                .unless("blocking", download.blocking, true),
+            Action::RecordStream { name, stream } => none.put("name", name).put("stream", stream),
             Action::Free(free) | Action::Destroy(free) => none
                 .put("name", &free.name)
                 .unless("every", free.every, 1)
@@ -129,11 +163,13 @@ impl Action {
                 .put("name", &create.name)
                 .put("kind", create.kind)
                 .unless("count", create.count, 1)
-                .maybe("size", create.size)
+                .maybe("size", create.size.map(|size| create.size_as_written(size)))
                 .maybe("of", create.of.as_ref())
                 .maybe("range", create.range.as_ref())
                 .unless("frees", create.frees, false),
-            Action::Forget(name) | Action::Verify(name) | Action::Mark(name) => none.put("name", name),
+            Action::Forget(name) | Action::Verify(name) | Action::Repin(name) | Action::Mark(name) => {
+                none.put("name", name)
+            }
             Action::Touch(name, from) => none.put("name", name).maybe("from", *from),
             Action::Copy { from, to } => none.put("from", from).put("to", to),
             Action::Prefetch(name, to) => none.put("name", name).put("to", to),
@@ -159,19 +195,24 @@ impl Action {
             .maybe("module", launch.module.as_ref())
             .maybe("buffer", launch.buffer.as_ref())
             .maybe("stream", launch.stream.as_ref())
-            .maybe("for", launch.time.map(duration)),
+            .maybe("for", launch.time.map(duration))
+            .maybe("size", launch.size),
             Action::Call(call) => none
                 .put("function", &call.function)
                 .maybe("args", call.arguments_as_yaml())
                 .maybe("name", call.name.as_ref()),
             Action::Expect(expect) => none.expectation(expect),
-            Action::Fails { step, with } => match step.action.line() {
-                line if line.contains(':') => none.put("step", format!("{{{line}}}")),
-                word => none.put("step", word),
-            }
-            .maybe("with", *with),
+            Action::Fails { step, with } => none.put("step", step.action.flow()).maybe("with", *with),
             Action::Block(Block::Repeat(times), _) => none.put("times", times),
+            Action::Block(Block::Each(each), _) => none.put("times", each.passes.len()),
             Action::Block(Block::Threads(count), _) => none.put("count", count),
+            Action::Block(Block::AtOnce(count), _) => none.put("count", count).put("at_once", true),
+            Action::Block(Block::Capture(capture), _) => none
+                .put("name", &capture.name)
+                .put("stream", &capture.stream)
+                .unless("auto_free", capture.auto_free, false)
+                .maybe("pool", capture.pool.as_ref()),
+            Action::Block(Block::Callback(stream), _) => none.maybe("stream", stream.as_ref()),
             Action::Block(Block::Process(end), _) => none.put("end", end),
             Action::Block(Block::Gpu(gpu), _) => none.put("gpu", gpu),
             Action::Block(Block::Context(name), _) => {
@@ -192,8 +233,26 @@ impl Action {
         }
     }
 
+    /// The step as one value of YAML, with the steps of a block.
+    fn flow(&self) -> String {
+        let line = if let Action::Block(Block::Each(each), _) = self {
+            format!("repeat: {}", each.written)
+        } else if let Action::Block(_, steps) = self {
+            let entries = self.entries().maybe("steps", list(steps.iter().map(|step| step.action.flow())));
+            format!("{}: {}", self.word(), entries.flow())
+        } else {
+            self.line()
+        };
+        if line.contains(':') { format!("{{{line}}}") } else { line }
+    }
+
     /// The step in a few words, for a table of readings.
     pub fn label(&self) -> String {
+        self.label_with(&[])
+    }
+
+    /// The same, with some keys' values as they were `written`.
+    pub(super) fn label_with(&self, written: &[(&str, &str)]) -> String {
         if let Action::Fails { step, .. } = self {
             return format!("fails {}", step.action.label());
         }
@@ -201,26 +260,55 @@ impl Action {
             let name = call.name.as_ref().map(|name| format!(" as {name}")).unwrap_or_default();
             return format!("call {}{name}", call.function);
         }
-        let words = self.entries().0.into_iter().map(|(key, value)| match key.as_str() {
+        let mut entries = self.entries().0;
+        for (key, text) in written.iter().filter(|(key, _)| *key != "steps") {
+            let on_one_line = inert(text.trim()).into_owned();
+            match entries.iter_mut().find(|(known, _)| known == key) {
+                Some((_, value)) => *value = on_one_line,
+                None => entries.push(((*key).into(), on_one_line)),
+            }
+        }
+        let words = entries.into_iter().map(|(key, value)| match key.as_str() {
             "name" | "size" | "kind" | "cache" | "kernel" | "event" | "advice" | "order" | "flags" | "end" => value,
             "count" | "times" => format!("x{value}"),
+            "at_once" | "auto_free" if value == "true" => key.replace('_', " "),
             _ => format!("{key} {value}"),
         });
         std::iter::once(self.word().to_owned()).chain(words).collect::<Vec<_>>().join(" ")
     }
 }
 
+impl Create {
+    /// The size of a cuFFT plan is in points, and not in bytes.
+    fn size_as_written(&self, size: Size) -> String {
+        if self.kind == Object::Cufft { size.nominal().to_string() } else { size.to_string() }
+    }
+}
+
+/// How a loop with values is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Loops {
+    AsWritten,
+    /// Pass by pass, so that the spelling of its steps makes no difference.
+    Expanded,
+}
+
 /// Appends steps as the items of a YAML list.
-fn write_steps(out: &mut String, steps: &[Step], indent: usize) {
+fn write_steps(out: &mut String, steps: &[Step], indent: usize, loops: Loops) {
     let margin = " ".repeat(indent);
     for Step { action, .. } in steps {
-        if let Action::Block(_, inner) = action {
+        if let Action::Block(Block::Each(each), _) = action
+            && loops == Loops::AsWritten
+        {
+            let _ = writeln!(out, "{margin}- repeat: {}", each.written);
+        } else if let Action::Block(block, inner) = action {
             let _ = writeln!(out, "{margin}- {}:", action.word());
             for (key, value) in action.entries().0 {
                 let _ = writeln!(out, "{margin}    {key}: {value}");
             }
-            let _ = writeln!(out, "{margin}    steps:");
-            write_steps(out, inner, indent + 6);
+            let key = if let Block::Each(_) = block { "passes" } else { "steps" };
+            let _ = writeln!(out, "{margin}    {key}:");
+            write_steps(out, inner, indent + 6, loops);
         } else {
             let _ = writeln!(out, "{margin}- {}", action.line());
         }
@@ -257,17 +345,20 @@ impl Case {
             .maybe("requires", (!requires.0.is_empty()).then(|| requires.flow()))
             .maybe("known", list(self.known.iter().map(Known::flow)))
             .maybe("timeout", self.timeout.map(duration));
-        self.behaviour(head)
+        self.behaviour(head, Loops::AsWritten)
     }
 
     /// Identifies what the case does. Comments, spelling and keys that only describe or select it
     /// make no difference.
     pub fn digest(&self) -> String {
         let of_code = self.code.as_ref().and_then(|code| code.found.as_ref()?.digest.as_ref());
-        format!("{:.16x}", Sha256::digest(self.behaviour(Entries::default().maybe("code digest", of_code))))
+        format!(
+            "{:.16x}",
+            Sha256::digest(self.behaviour(Entries::default().maybe("code digest", of_code), Loops::Expanded))
+        )
     }
 
-    fn behaviour(&self, head: Entries) -> String {
+    fn behaviour(&self, head: Entries, loops: Loops) -> String {
         let ends = |ends: &Ends| match ends.no_growth {
             true => "no-growth".into(),
             false => Entries::default().unless("steady", ends.steady, false).expectation(&ends.expect).flow(),
@@ -287,7 +378,7 @@ impl Case {
         for (key, steps) in [("setup:\n", &self.setup), ("steps:\n", &self.steps)] {
             if !steps.is_empty() {
                 out += key;
-                write_steps(&mut out, steps, 2);
+                write_steps(&mut out, steps, 2, loops);
             }
         }
         out

@@ -1,12 +1,12 @@
 //! What the commands share: output, progress, and finding cases.
 
 use crate::allocator::DRIVER;
-use crate::case::{Project, discover};
+use crate::case::{COMBINATION_MARK, Project, discover, is_variant_of};
 use crate::model::{Error, Exit, Kind};
 use crate::report;
 use crate::run::{Loaded, Selection, Settings, SettingsArgs, Suite};
 use crate::snapshot::Stage;
-use crate::text::without_commands;
+use crate::text::{suggest, without_commands};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -150,7 +150,7 @@ impl CaseArgs {
 /// One case, by its file or by its name, and the allocator to use for it.
 #[derive(clap::Args)]
 pub struct OneCase {
-    /// A case file, or the name of a case in the project or in the built-in suite
+    /// A case file, or the name of a case in the project or in the built-in suite, with `@VALUES` if it has a matrix
     pub case: PathBuf,
     /// [default: the case's first]
     #[arg(long, value_name = "NAME")]
@@ -158,19 +158,42 @@ pub struct OneCase {
 }
 
 impl OneCase {
-    pub fn load(&self, settings: &Settings) -> Result<(Arc<Loaded>, String), Error> {
-        let project = Project::find();
+    /// The file or the name, and the `@size=1MiB` after it that picks a combination of its matrix.
+    pub fn parts(&self) -> (&Path, Option<&str>) {
+        let text = self.case.to_str().filter(|_| !self.case.exists()).unwrap_or_default();
+        match text.rsplit_once(COMBINATION_MARK) {
+            Some((file, _)) if is_variant_of(text, file) => (Path::new(file), Some(&text[file.len()..])),
+            _ => (&self.case, None),
+        }
+    }
+
+    fn find(&self, settings: &Settings) -> Result<Arc<Loaded>, Error> {
+        let (project, (file, suffix)) = (Project::find(), self.parts());
         let named = || {
             let sources = discover(&[], &project, true).ok()?.sources;
-            sources.into_iter().find(|source| self.case == Path::new(&source.name))
+            sources.into_iter().find(|source| file == Path::new(&source.name))
         };
-        let source = match (!self.case.is_file()).then(named).flatten() {
+        let source = match (!file.is_file()).then(named).flatten() {
             Some(source) => Some(source),
-            None if self.case.is_dir() => None,
-            None => discover(std::slice::from_ref(&self.case), &project, false)?.sources.pop(),
+            None if file.is_dir() => None,
+            None => discover(&[file.into()], &project, false)?.sources.pop(),
         };
-        let source = source.ok_or_else(|| Error::Input(format!("{} is not one case", self.case.display())))?;
-        let loaded = Loaded::read(&source, settings).map_err(Error::Located)?;
+        let source = source.ok_or_else(|| Error::Input(format!("{} is not one case", file.display())))?;
+        let variants = Loaded::read_all(&source, settings).map_err(Error::Located)?;
+        let suffixes: Vec<&str> = variants.iter().map(|loaded| &loaded.name[source.name.len()..]).collect();
+        match suffixes.iter().position(|known| *known == suffix.unwrap_or_default()) {
+            Some(index) => Ok(variants[index].clone()),
+            None if suffixes == [""] => Err(Error::Input(format!("{} has no matrix", file.display()))),
+            None => Err(Error::Input(format!(
+                "{} has a matrix, so end its name with one combination: {}",
+                file.display(),
+                suggest(suffix.unwrap_or_default(), suffixes)
+            ))),
+        }
+    }
+
+    pub fn load(&self, settings: &Settings) -> Result<(Arc<Loaded>, String), Error> {
+        let loaded = self.find(settings)?;
         require_tags(&Suite { cases: vec![loaded.clone()], ..Suite::default() }, &settings.policy.skip)?;
         let first = loaded.case.allocators.iter().map(|name| name.text.clone()).next();
         Ok((loaded, one_allocator(self.allocator.clone().or(first), settings)?))
@@ -184,7 +207,7 @@ pub fn one_allocator(given: Option<String>, settings: &Settings) -> Result<Strin
 }
 
 pub fn kind(text: &str) -> Result<Kind, String> {
-    text.trim().parse().map_err(|_| crate::text::suggest(text, <Kind as strum::VariantNames>::VARIANTS))
+    text.trim().parse().map_err(|_| suggest(text, <Kind as strum::VariantNames>::VARIANTS))
 }
 
 /// The value of `--html`. Leaving it out by mistake makes the next word the page, and that is often a case.

@@ -22,7 +22,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, skip: Vec<String>) -> Done {
-        self.output.spare(&self.case.case)?;
+        self.output.spare(self.case.parts().0)?;
         let settings = self.workers.settings(skip)?;
         let (loaded, allocator) = self.case.load(&settings)?;
         if let Some(reason) = Test::new(loaded.clone(), &allocator).skipped_tag(&settings) {

@@ -3,7 +3,7 @@
 use super::common::{Done, Output, note, one_allocator, progress, say, tell};
 use super::shrink::minimal;
 use crate::allocator::{Profile, Returns};
-use crate::case::Case;
+use crate::case::{Case, Feature, Needs};
 use crate::model::{Error, Exit, Kind, Verdict};
 use crate::report::text;
 use crate::run::{Loaded, Outcome, Probe, Runner, Settings, SettingsArgs, Test};
@@ -43,6 +43,7 @@ impl Args {
         let settings = Settings::new(self.settings.clone(), skip)?;
         let (allocator, probe) = (one_allocator(self.allocator.clone(), &settings)?, Probe::take(&settings)?);
         let kinds = self.kinds(&allocator, &settings, &probe)?;
+        let features = features(&allocator, &probe);
         let largest =
             self.max_size.map_or(GIB.min(probe.gpu().total / 16), |size| size.on(probe.gpu().total)).clamp(1, 1 << 50);
         let about = format!("{} of {} memory on {allocator}", counted(self.runs as usize, "sequence"), joined(&kinds));
@@ -53,7 +54,7 @@ impl Args {
         runner.thorough = false;
         let (bar, mut unanswered) = (progress(Some(self.runs)), Vec::new());
         let mut idle_faults = settings.policy.faults.clone();
-        for (number, case) in (1..=self.runs).zip(Generator::new(self.seed, kinds, largest, &allocator)) {
+        for (number, case) in (1..=self.runs).zip(Generator::new(self.seed, kinds, &features, largest, &allocator)) {
             let loaded = Loaded::generated(&format!("sequence-{number}"), &case, &settings).map_err(Error::Located)?;
             let outcome = runner.run(&Test::asked_for(loaded, &allocator, &settings, &probe)?);
             idle_faults.retain(|fault| outcome.was_spared(fault));
@@ -108,6 +109,17 @@ impl Args {
         // What took a long search to find is not lost to a bad path.
         self.output.deliver(&case.to_yaml()).inspect_err(|_| say(&case.to_yaml())).map(|()| Exit::Wrong)
     }
+}
+
+/// What a built-in allocator has beyond the plain steps, as far as this machine can run it.
+fn features(allocator: &str, probe: &Probe) -> Vec<Feature> {
+    let mut features = Profile::named(allocator).map(|profile| profile.describe().features).unwrap_or_default();
+    features.retain(|feature| {
+        let graphs = matches!(feature, Feature::Capture | Feature::CapturedAlloc | Feature::GraphPools);
+        let features = [*feature].into_iter().chain(graphs.then_some(Feature::Capture)).collect();
+        probe.host.lacks(probe.gpu(), &Needs { features, graphs, ..Needs::default() }).is_none()
+    });
+    features
 }
 
 fn joined(kinds: &[Kind]) -> String {

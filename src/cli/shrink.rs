@@ -20,7 +20,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, skip: Vec<String>) -> Done {
-        self.output.spare(&self.case.case)?;
+        self.output.spare(self.case.parts().0)?;
         let settings = Settings::new(self.settings, skip)?;
         let (loaded, allocator) = self.case.load(&settings)?;
         let probe = Probe::take(&settings)?;

@@ -16,12 +16,9 @@ pub fn leak(trace: &Trace) -> Option<(Leak, Problem)> {
     let held = evidence.held.unwrap_or_else(|| held(trace, culprit));
     let further = evidence.further;
 
-    let message = format!(
-        "memory is not back ({cause}): {} held after round {}{}",
-        bytes(held),
-        evidence.round,
-        what_came_next(cause, further)
-    );
+    let state = if cause == Cause::Cached { "is cached, and not lost," } else { "held" };
+    let (round, next) = (evidence.round, what_came_next(cause, further));
+    let message = format!("memory is not back ({cause}): {} {state} after round {round}{next}", bytes(held));
     let details: Vec<String> =
         culprit.iter().map(|culprit| blame(cause, culprit)).chain(evidence.excess.clone()).collect();
     let help = match evidence.recorded {
@@ -72,7 +69,8 @@ fn cause(evidence: &Evidence) -> (Cause, Option<&Culprit>) {
 fn held(trace: &Trace, culprit: Option<&Culprit>) -> i64 {
     let asked = culprit.map_or(0, |culprit| culprit.bytes);
     let Some(end) = trace.end else { return asked };
-    let metered = if end.total() > 0 { end.total() } else { end[Meter::Reserved].max(end[Meter::Used]).unwrap_or(0) };
+    let within_blocks = end[Meter::Reserved].max(end[Meter::Used]).max(end[Meter::Heap]).unwrap_or(0);
+    let metered = if end.total() > 0 { end.total() } else { within_blocks };
     // A small buffer in a shared block moves no meter, and batches blur what a managed one holds.
     let is_blurred = end.batches.is_some() && asked > 0;
     if metered > 0 && !is_blurred { metered } else { asked }

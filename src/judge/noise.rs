@@ -52,7 +52,7 @@ pub enum Next {
 pub fn next_attempt(earlier: &[Noise], trace: &Trace, judgement: &Judgement, as_stored: impl FnOnce() -> bool) -> Next {
     let noise = trace.noise;
     let unanswered = judgement.broken || matches!(judgement.observed, Verdict::Skip | Verdict::Inconclusive);
-    let undisturbed = !noise.diverged && trace.orphaned.is_none();
+    let undisturbed = !noise.diverged && !trace.blames_the_machine();
     let passed_alone = judgement.observed == Verdict::Pass && !noise.others;
     let ends_alike = trace.end.is_some_and(|end| end.per_process.is_none() || end.per_process == end[Meter::Device]);
     if unanswered || undisturbed || (passed_alone && ends_alike && as_stored()) {
@@ -102,15 +102,15 @@ pub fn trusted(trace: &Trace, judgement: &Judgement) -> bool {
     }
     let ran_out_of_memory =
         judgement.problems.iter().any(|problem| problem.code == Some(ErrorName::OutOfMemory.code()));
-    if trace.orphaned.is_some() || ran_out_of_memory {
+    if trace.blames_the_machine() || ran_out_of_memory {
         return false;
     }
-    let checked_device = trace.unchecked.iter().all(|(_, meter)| *meter != Meter::Device);
+    let checked_device = trace.unchecked.iter().all(|(_, meter)| !meter.follows_device());
     let saw_device = checked_device && trace.end.is_none_or(|end| end[Meter::Device].is_some());
     if trace.noise.coverage == Coverage::Full && saw_device {
         return true;
     }
-    let missed_device = trace.misses.iter().any(|miss| miss.meter == Some(Meter::Device));
+    let missed_device = trace.misses.iter().any(|miss| miss.meter.is_some_and(Meter::follows_device));
     match (judgement.observed, &judgement.leak) {
         (_, Some(leak)) => {
             // A named buffer or the host meter proves a leak. A control must also meet its expectations.

@@ -108,6 +108,13 @@ pub struct Trace {
     pub noise: Noise,
 }
 
+impl Trace {
+    /// Whether something went wrong by a figure of the whole machine's memory, which any process can move.
+    pub fn blames_the_machine(&self) -> bool {
+        self.orphaned.is_some() || self.misses.iter().any(|miss| miss.meter == Some(Meter::System))
+    }
+}
+
 impl From<Stop> for Trace {
     fn from(stop: Stop) -> Trace {
         Trace { stop: Some(stop), ..Trace::default() }

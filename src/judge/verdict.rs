@@ -3,7 +3,7 @@
 mod known;
 
 use super::{Culprit, Problem, RuledOut, Stop, Trace, cause};
-use crate::case::{Case, Known, Wrong};
+use crate::case::{Case, Known, Wrong, survey};
 use crate::model::{Cause, Machine, Pos, Verdict};
 
 #[derive(Clone, Debug)]
@@ -112,23 +112,37 @@ pub fn judge(subject: &Subject, trace: &Trace) -> Judgement {
         return judgement;
     }
     if let Some(should) = subject.case.should {
-        apply_should(should, trace, &mut judgement);
+        apply_should(should, subject.case, trace, &mut judgement);
     }
     apply_known(subject, trace, &mut judgement);
     judgement
 }
 
 /// A control passes when it goes wrong as it should, and in no other way.
-fn apply_should(should: Wrong, trace: &Trace, judgement: &mut Judgement) {
+fn apply_should(should: Wrong, case: &Case, trace: &Trace, judgement: &mut Judgement) {
     let is_caught = judgement.is(should);
     if !is_caught {
         let message = format!("this control should get `{should}`, and got `{}`", judgement.summary());
-        let help = "a control that is not caught means that a meter is blind here";
+        let help = why_not_caught(should, case, judgement);
         judgement.problems.insert(0, Problem::new(Pos::default(), message).help(help));
     }
     let has_failed = !trace.misses.is_empty() || matches!(trace.stop, Some(Stop::Failed(_)));
     let is_only_that = should == Wrong::Fail || !has_failed;
     judgement.verdict = if is_caught && is_only_that { Verdict::Pass } else { Verdict::Fail };
+}
+
+fn why_not_caught(should: Wrong, case: &Case, judgement: &Judgement) -> &'static str {
+    if judgement.observed != Verdict::Pass {
+        "it went wrong in another way: correct the steps, or `should`"
+    } else if should == Wrong::Fail {
+        "every call worked and every expectation held: correct the steps, or remove `should`"
+    } else if survey(case).never_freed.is_none() {
+        "nothing leaked, since the steps free all that they allocate: leave out a `free`, or remove `should`"
+    } else if !case.ends.is_empty() {
+        "`ends` allows what the steps leave live"
+    } else {
+        "the steps leave memory live, so a meter is blind here"
+    }
 }
 
 /// With an entry for this machine, a test must go wrong just as that says.

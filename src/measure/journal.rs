@@ -140,8 +140,8 @@ impl Journal {
     }
 
     pub(super) fn finish(mut self) -> Trace {
-        self.trace.orphaned.is_some().hash(&mut self.digest);
-        self.trace.orphaned.is_some().hash(&mut self.digest_without_batches);
+        self.trace.blames_the_machine().hash(&mut self.digest);
+        self.trace.blames_the_machine().hash(&mut self.digest_without_batches);
         // How many further rounds fit into their time differs from run to run, but their outcome does not.
         let further = self.trace.evidence.as_ref().and_then(|evidence| evidence.further);
         further.map(|further| further.per_round > 0).hash(&mut self.digest);

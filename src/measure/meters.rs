@@ -1,14 +1,21 @@
 //! Calibrates the meters, takes the baseline, and reads them against it.
 
+use super::peaks::{Moment, Peaks};
 use crate::allocator::Session;
 use crate::judge::View;
-use crate::model::{Batches, ByMeter, Kind, Meter, Op, OpError, OpResult, ReadFrom, Reading, Reply};
+use crate::model::{Batches, ByMeter, Kind, Meter, Op, OpError, OpResult, Raw, ReadFrom, Reading, Reply};
 use crate::platform::{BATCH, BLOCK, Holdings, Observer, SMALLEST};
+use crate::units::MIB;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 const FIRST_PAUSE: Duration = Duration::from_micros(200);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+/// The machine's memory has settled when it stays within so many bytes for so long.
+const SETTLED_WITHIN: i64 = 16 * MIB;
+const SETTLED_FOR: Duration = Duration::from_millis(500);
+const LONGEST_SETTLING: Duration = Duration::from_secs(10);
 
 /// Which meters have followed a known allocation.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -58,6 +65,9 @@ pub struct Meters {
     pub observer: Box<dyn Observer>,
     pub abilities: Abilities,
     view: View,
+    /// Those of the meters on request that are read.
+    requested: BTreeSet<Meter>,
+    peaks: Peaks,
     baseline: Figures,
     per_process_baseline: Option<i64>,
     figures: Figures,
@@ -77,6 +87,8 @@ impl Meters {
             observer,
             abilities: Abilities::default(),
             view: View::Device,
+            requested: BTreeSet::new(),
+            peaks: Peaks::default(),
             baseline: Figures::default(),
             per_process_baseline: None,
             figures: Figures::default(),
@@ -121,7 +133,29 @@ impl Meters {
     pub(super) fn begin(&mut self, view: View) -> OpResult<()> {
         self.view = view;
         self.waited = Duration::ZERO;
+        self.requested.clear();
         self.rebase()
+    }
+
+    /// Reads these meters too, from the next baseline on.
+    pub fn request(&mut self, meters: &BTreeSet<Meter>) {
+        self.requested.clone_from(meters);
+        if meters.contains(&Meter::System) {
+            self.wait_for_the_machine_to_settle();
+        }
+    }
+
+    /// Workers for later tests load their libraries meanwhile, which takes GiB. They then wait for the GPU's lock.
+    fn wait_for_the_machine_to_settle(&self) {
+        let start = Instant::now();
+        let (mut level, mut since) = (self.observer.available(), start);
+        while since.elapsed() < SETTLED_FOR && start.elapsed() < LONGEST_SETTLING {
+            std::thread::sleep(LONGEST_PAUSE);
+            let now = self.observer.available();
+            if now.zip(level).is_some_and(|(now, level)| (now - level).abs() > SETTLED_WITHIN) {
+                (level, since) = (now, Instant::now());
+            }
+        }
     }
 
     /// Takes the present as the baseline.
@@ -130,11 +164,16 @@ impl Meters {
         self.per_process_baseline = self.per_process();
         self.last = Reading { per_process: self.per_process_baseline.map(|_| 0), ..Reading::default() };
         self.device_wide = 0;
+        self.peaks = Peaks::default();
+        self.peaks.add(0);
         self.diverged = false;
         Ok(())
     }
 
     fn take_figures(&mut self, exact: bool) -> OpResult<Figures> {
+        // This comes first, because its first kernel makes the driver set the heap aside.
+        let heap_room =
+            if self.requested.contains(&Meter::Heap) { self.session.backend.raw(&Raw::HeapRoom)?.free } else { None };
         let (place, count) = (self.session.place(), self.session.gpus.len());
         let (mut replies, mut free, mut free_here) = (Vec::with_capacity(count), 0, 0);
         // The current GPU comes last, so that at most its context has to be made current again.
@@ -153,11 +192,17 @@ impl Meters {
             replies.iter().filter_map(|reply| Reply::plausible(figure(reply))).reduce(|sum, figure| sum + figure)
         };
         let of = ByMeter::from_fn(|meter| match meter {
+            _ if meter.spec().on_request && !self.requested.contains(&meter) => None,
             Meter::Device => Some(-free),
             Meter::Host if self.abilities.host => self.observer.pinned(exact),
             Meter::Host => None,
             Meter::Used => sum(|reply| reply.used),
             Meter::Reserved => sum(|reply| reply.reserved),
+            Meter::Heap => heap_room.map(|room| -room),
+            // It is worked out from the readings of `device`.
+            Meter::Peak => None,
+            Meter::Rss => self.observer.resident(),
+            Meter::System => self.observer.available().map(|available| -available),
         });
         self.figures = Figures { of, free_here };
         Ok(self.figures)
@@ -190,6 +235,10 @@ impl Meters {
             View::PerProcess => per_process,
             View::Blind => None,
         };
+        if let Some(device) = held[Meter::Device].filter(|_| self.requested.contains(&Meter::Peak)) {
+            self.peaks.add(device);
+            held[Meter::Peak] = self.peaks.since(Moment::default());
+        }
         if blind_spots.hidden_host_memory {
             held[Meter::Host] = None;
         }
@@ -249,6 +298,18 @@ impl Meters {
 
     pub fn last(&self) -> &Reading {
         &self.last
+    }
+
+    /// That of the last reading.
+    pub fn moment(&self) -> Moment {
+        self.peaks.now()
+    }
+
+    /// The last reading, with `peak` as the most since `moment` and not since the baseline.
+    pub fn last_since(&self, moment: Moment) -> Reading {
+        let mut reading = self.last;
+        reading.held[Meter::Peak] = reading[Meter::Peak].and(self.peaks.since(moment));
+        reading
     }
 
     pub fn view(&self) -> View {

@@ -9,7 +9,7 @@ use std::ops::{Index, IndexMut};
 use strum::VariantArray;
 
 words! {
-    Meter "kebab-case" { Device, Host, Used, Reserved }
+    Meter "kebab-case" { Device, Host, Used, Reserved, Heap, Peak, Rss, System }
 }
 
 /// Who gives a meter's figure.
@@ -35,6 +35,8 @@ pub struct MeterSpec {
     pub asserted: bool,
     /// Whether its readings repeat exactly, and so go into snapshots.
     pub snapshotted: bool,
+    /// Whether it is read only for a case that has a use for it.
+    pub on_request: bool,
     /// What to try when an `expect` on it is missed, where that is not the advice for any meter.
     pub advice: Option<&'static str>,
 }
@@ -46,7 +48,14 @@ impl Meter {
             resolution: Resolution::Block,
             asserted,
             snapshotted: true,
+            on_request: false,
             advice: None,
+        };
+        let noisy = |advice| MeterSpec {
+            snapshotted: false,
+            on_request: true,
+            advice: Some(advice),
+            ..in_blocks(ReadFrom::OperatingSystem, false)
         };
         match self {
             Meter::Device => in_blocks(ReadFrom::Driver, true),
@@ -56,10 +65,31 @@ impl Meter {
                 resolution: Resolution::Byte,
                 asserted: false,
                 snapshotted: true,
+                on_request: false,
                 advice: Some("allocators round sizes up: try `at least` or a range"),
             },
             Meter::Reserved => in_blocks(ReadFrom::Allocator, false),
+            Meter::Heap => MeterSpec {
+                resolution: Resolution::Byte,
+                on_request: true,
+                advice: Some(
+                    "`heap` goes by the room that is left, which is only near the sizes asked for: try a range",
+                ),
+                ..in_blocks(ReadFrom::Driver, false)
+            },
+            Meter::Peak => MeterSpec {
+                on_request: true,
+                advice: Some("`peak` is the most that `device` read after any step, since the baseline or `since`"),
+                ..in_blocks(ReadFrom::Driver, false)
+            },
+            Meter::Rss => noisy("`rss` also counts the libraries' own memory: leave it some MiB of room"),
+            Meter::System => noisy("`system` counts every process of the machine: leave it room, and use `within`"),
         }
+    }
+
+    /// Whether its figure is that of `device`, or is made from it.
+    pub fn follows_device(self) -> bool {
+        matches!(self, Meter::Device | Meter::Peak)
     }
 
     pub fn all() -> impl Iterator<Item = Meter> {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// A place in a file, counted from 1. Line 0 is no place.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Pos {
     pub line: u32,
     pub column: u32,
@@ -35,11 +35,23 @@ impl Mistake {
 
 pub type Parsed<T> = Result<T, Mistake>;
 
-/// A file with a mistake in it, and the text that the mistake points into.
+/// A file with mistakes in it, and the text that they point into.
 #[derive(Clone, Debug)]
 pub struct Broken {
     pub name: String,
     pub path: PathBuf,
     pub text: String,
+    /// The first in the file.
     pub mistake: Mistake,
+    pub more: Vec<Mistake>,
+}
+
+impl Broken {
+    pub fn new(name: &str, path: PathBuf, text: String, mistake: Mistake) -> Broken {
+        Broken { name: name.into(), path, text, mistake, more: Vec::new() }
+    }
+
+    pub fn mistakes(&self) -> impl Iterator<Item = &Mistake> {
+        std::iter::once(&self.mistake).chain(&self.more)
+    }
 }

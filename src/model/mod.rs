@@ -15,7 +15,7 @@ pub use error::{Error, Exit};
 pub use machine::Machine;
 pub use meter::{ByMeter, Meter, ReadFrom, Resolution};
 pub use mistake::{Broken, Mistake, Parsed, Pos};
-pub use op::{Buffer, Context, Op, OpError, OpResult, Raw, Reply};
+pub use op::{Buffer, Context, Op, OpError, OpResult, Raw, Reply, Upload};
 pub use pattern::Pattern;
 pub use reading::{Batches, Reading, Row, Span};
 pub(crate) use words::words;

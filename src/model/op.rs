@@ -39,6 +39,8 @@ pub enum Op {
         /// Host memory to register, in place of new pages.
         #[serde(skip)]
         of: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        upload: Option<Upload>,
     },
     Free {
         buffer: Buffer,
@@ -80,6 +82,54 @@ pub enum Op {
     Call {
         name: Kernel,
         stream: u64,
+        /// The length of an FFT, or the side of a matrix.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        size: Option<i64>,
+    },
+    /// Copies a buffer to a new ordinary array in the library's own way, and drops that.
+    Download {
+        buffer: Buffer,
+        stream: u64,
+        blocking: bool,
+    },
+    /// Tells the allocator that a stream uses a buffer.
+    RecordStream {
+        buffer: Buffer,
+        stream: u64,
+    },
+    /// Keeps a stream busy, and does not wait.
+    Spin {
+        stream: u64,
+        nanoseconds: u64,
+    },
+    /// Unlocks the pages of a registered buffer, and leaves them mapped.
+    Unregister {
+        buffer: Buffer,
+    },
+    /// Locks those pages again.
+    Register {
+        buffer: Buffer,
+    },
+    /// What follows goes on this stream and into a graph, which shares the private pool of the graph `pool`.
+    BeginCapture {
+        stream: u64,
+        pool: u64,
+    },
+    EndCapture {
+        auto_free: bool,
+    },
+    /// Ends a capture in which a call has failed, and lets go of all that it made.
+    AbandonCapture,
+    LaunchGraph {
+        graph: u64,
+        stream: u64,
+    },
+    DestroyGraph {
+        graph: u64,
+    },
+    /// Runs each list on a thread of its own, all at once. Their buffers are known by id alone.
+    AtOnce {
+        threads: Vec<Vec<Op>>,
     },
     /// What follows runs on this thread. 0 is the first.
     Thread {
@@ -105,8 +155,15 @@ pub enum Op {
 
 impl Op {
     pub fn alloc(id: u64, size: i64, kind: Kind) -> Op {
-        Op::Alloc { id, size, kind, stream: 0, flags: Vec::new(), pool: 0, of: 0 }
+        Op::Alloc { id, size, kind, stream: 0, flags: Vec::new(), pool: 0, of: 0, upload: None }
     }
+}
+
+/// Makes an allocation the library's own copy of an ordinary array, which holds `byte`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Upload {
+    pub byte: u8,
+    pub blocking: bool,
 }
 
 /// A context on the current GPU.
@@ -184,6 +241,10 @@ pub enum Raw {
     },
     /// Makes a context current.
     Context(Context),
+    /// From now on each allocation and free is made in a callback on this stream, or with `None` as usual.
+    Callback(Option<u64>),
+    /// Asks how many bytes kernels can still get from `malloc`. The answer is in `free`.
+    HeapRoom,
 }
 
 /// The answer to any operation. Each fills in the fields that concern it.

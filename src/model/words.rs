@@ -34,7 +34,7 @@ words! {
     }
     Flag "kebab-case" { Portable, Mapped, WriteCombined, AttachHost }
     Side "kebab-case" { Device, Host }
-    Object "kebab-case" { Stream, Event, Pool, Context, Module, Graph, Range, Handle, Mapping, View }
+    Object "kebab-case" { Stream, Event, Pool, Context, Module, Graph, Range, Handle, Mapping, View, HeapBlock, Cublas, Cufft }
     Advice "kebab-case" { ReadMostly, PreferDevice, PreferHost, AccessedByDevice }
     Attachment "kebab-case" { Global, Host, Single }
     Cache "kebab-case" { Device, Managed, Pinned, Pooled, Graphs, Workspaces }
@@ -44,7 +44,7 @@ words! {
     Cause "kebab-case" { NeverFreed, Cached, Fragmented, NotReleased, OneTime, Growing }
     ErrorName "snake_case" {
         InvalidValue, OutOfMemory, InvalidContext, InvalidHandle, NotPermitted, NotSupported, AlreadyRegistered,
-        NotRegistered,
+        NotRegistered, CaptureUnsupported, CaptureInvalidated,
     }
 }
 
@@ -94,6 +94,8 @@ impl ErrorName {
             ErrorName::NotRegistered => 713,
             ErrorName::NotPermitted => 800,
             ErrorName::NotSupported => 801,
+            ErrorName::CaptureUnsupported => 900,
+            ErrorName::CaptureInvalidated => 901,
         }
     }
 
@@ -125,7 +127,7 @@ impl Class {
         match self {
             Class::Buffer(kind) if kind.on_host() => Some(Meter::Host),
             Class::Buffer(_) | Class::Object(Object::Context | Object::Handle | Object::Mapping) => Some(Meter::Device),
-            Class::Result => Some(Meter::Device),
+            Class::Object(Object::HeapBlock | Object::Cublas | Object::Cufft) | Class::Result => Some(Meter::Device),
             Class::Object(_) => None,
         }
     }

@@ -1,5 +1,6 @@
 //! The host's memory, as `/proc` and the cgroup files show it.
 
+use nix::unistd::{SysconfVar, sysconf};
 use std::fs::{File, read, read_to_string};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -14,6 +15,14 @@ pub fn pinned_by(pid: u32) -> Option<i64> {
         (access == "rw-s" && path == "/dev/zero").then_some(length as i64)
     };
     Some(String::from_utf8_lossy(&read(format!("/proc/{pid}/maps")).ok()?).lines().filter_map(length).sum())
+}
+
+/// Columns of `/proc/PID/statm`.
+const RESIDENT: usize = 1;
+const SHARED: usize = 2;
+
+fn page_size() -> Option<i64> {
+    sysconf(SysconfVar::PAGE_SIZE).ok()?
 }
 
 /// [`pinned_by`], cheap enough to read after every step.
@@ -31,13 +40,21 @@ impl HostMeter {
 
     /// Reads the mappings if the count of shared pages has moved, or if the figure must be `exact`.
     pub fn read(&mut self, exact: bool) -> Option<i64> {
-        let mut statm = [0; 128];
-        let length = self.statm.read_at(&mut statm, 0).ok()?;
-        let shared = str::from_utf8(&statm[..length]).ok()?.split(' ').nth(2)?.parse().ok()?;
+        let shared = self.pages(SHARED)?;
         if exact || self.last.is_none_or(|(last, _)| last != shared) {
             self.last = Some((shared, pinned_by(self.pid)?));
         }
         self.last.map(|(_, bytes)| bytes)
+    }
+
+    pub fn resident(&self) -> Option<i64> {
+        Some(self.pages(RESIDENT)? as i64 * page_size()?)
+    }
+
+    fn pages(&self, column: usize) -> Option<u64> {
+        let mut statm = [0; 128];
+        let length = self.statm.read_at(&mut statm, 0).ok()?;
+        str::from_utf8(&statm[..length]).ok()?.split(' ').nth(column)?.parse().ok()
     }
 }
 
@@ -49,6 +66,15 @@ fn field(path: impl AsRef<Path>, key: &str) -> Option<i64> {
 /// All shared memory of the system, which is where a dead process's pinned memory would stay.
 pub fn system_shmem() -> Option<i64> {
     field("/proc/meminfo", "Shmem:").map(|kib| kib * 1024)
+}
+
+/// The machine's available memory. Freed pages wait on a list for each CPU, at times by the GiB, and
+/// `MemAvailable` leaves those out.
+pub fn system_available() -> Option<i64> {
+    let zones = read_to_string("/proc/zoneinfo").unwrap_or_default();
+    let waiting = |line: &str| line.trim_start().strip_prefix("count:")?.trim().parse::<i64>().ok();
+    let waiting_pages: i64 = zones.lines().filter_map(waiting).sum();
+    Some(field("/proc/meminfo", "MemAvailable:")? * 1024 + waiting_pages * page_size()?)
 }
 
 /// What the host can still give this process: the system's figure, or less if a cgroup says so.

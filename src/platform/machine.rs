@@ -3,7 +3,7 @@
 use super::cuda::CudaObserver;
 use super::sim::{Sim, SimObserver};
 use super::{Backend, Card, Cuda, Observer, inspect_cuda};
-use crate::case::{Feature, Needs};
+use crate::case::Needs;
 use crate::model::{Kind, Machine};
 use crate::text::{quoted, slug};
 use crate::version::numbers;
@@ -174,8 +174,10 @@ impl Host {
         if self.simulated && needs.runs_code() {
             return Some("code needs a real GPU".into());
         }
-        if self.simulated && needs.has(Feature::Hardware) {
-            return Some("the simulated GPU does not model graphs, limits or kernels other than `touch`".into());
+        if self.simulated && needs.has_hardware_costs() {
+            return Some(
+                "the simulated GPU does not model graphs, limits, libraries or kernels other than `touch`".into(),
+            );
         }
         if needs.concurrent_managed && !gpu.concurrent_managed {
             return Some(

@@ -39,6 +39,12 @@ pub trait Observer: Send {
 
     /// The machine's shared memory, which is where a dead process's pinned memory would stay.
     fn shared_memory(&self) -> Option<i64>;
+
+    /// The ordinary memory that the process has in RAM, pinned memory included.
+    fn resident(&self) -> Option<i64>;
+
+    /// The RAM that the machine could still hand out.
+    fn available(&self) -> Option<i64>;
 }
 
 /// By how much shared memory is up, if that is enough to blame on a dead process that had `pinned` bytes.

@@ -2,7 +2,7 @@
 //! streams that print it drop the styles unless they are terminals.
 
 use crate::judge::Problem;
-use crate::model::Error;
+use crate::model::{Error, Mistake};
 use crate::text::{inert, inert_lines, without_commands};
 use annotate_snippets::{Level, Renderer, Snippet};
 use std::path::Path;
@@ -56,7 +56,10 @@ pub fn diagnostic(problem: &Problem, path: &Path, text: &str) -> String {
 
 pub fn error(error: &Error) -> String {
     match error {
-        Error::Located(broken) => diagnostic(&broken.mistake.clone().into(), &broken.path, &broken.text),
+        Error::Located(broken) => {
+            let shown = |mistake: &Mistake| diagnostic(&mistake.clone().into(), &broken.path, &broken.text);
+            broken.mistakes().map(shown).collect::<Vec<_>>().join("\n")
+        }
         _ => {
             let title = without_commands(&inert(&error.to_string()));
             format!("{}\n", Renderer::styled().render(Level::Error.title(&title)))

@@ -2,16 +2,16 @@
 
 use crate::allocator::Fault;
 use crate::case::{Origin, Warning};
-use crate::model::{Broken, Machine, Meter, Row, Span};
+use crate::model::{Broken, Machine, Meter, Mistake, Row, Span};
 use crate::run::{Outcome, Suite, Tally};
 use serde::Serialize;
 use serde_json::{Value, json};
-use strum::VariantArray;
 
 pub const FORMAT: u32 = 1;
 
 fn meters(figure: impl Fn(Meter) -> Option<i64>) -> serde_json::Map<String, Value> {
-    Meter::VARIANTS.iter().map(|meter| (meter.to_string(), json!(figure(*meter)))).collect()
+    let shown = Meter::all().filter(|meter| !meter.spec().on_request || figure(*meter).is_some());
+    shown.map(|meter| (meter.to_string(), json!(figure(meter)))).collect()
 }
 
 /// Rows are turned into JSON one at a time, since a case can have a million.
@@ -79,11 +79,11 @@ fn result(outcome: &Outcome) -> TestResult<'_> {
 }
 
 pub fn errors(broken: &[Broken]) -> Vec<Value> {
-    let error = |Broken { name, path, mistake, .. }: &Broken| {
+    let error = |Broken { name, path, .. }: &Broken, mistake: &Mistake| {
         let (line, column) = (mistake.at.line, mistake.at.column);
         json!({"case": name, "file": path.to_string_lossy(), "line": line, "column": column, "message": mistake.message, "help": mistake.help})
     };
-    broken.iter().map(error).collect()
+    broken.iter().flat_map(|broken| broken.mistakes().map(move |mistake| error(broken, mistake))).collect()
 }
 
 pub fn warnings(warnings: &[Warning]) -> Vec<Value> {

@@ -2,8 +2,8 @@
 
 use super::{Loaded, Selection, Settings, Test};
 use crate::allocator::Profile;
-use crate::case::{Action, Case, Expect, Feature, Warning, survey};
-use crate::model::Mistake;
+use crate::case::{Action, Case, Expect, Feature, Step, Warning, survey};
+use crate::model::{Mistake, Object};
 use crate::text::quoted;
 use std::sync::Arc;
 
@@ -14,6 +14,9 @@ pub fn idle_parts(loaded: &Arc<Loaded>, settings: &Settings) -> Vec<Warning> {
     let allocators: Vec<&str> = tests.iter().map(|test| test.allocator.as_str()).collect();
     let mut found = case.warnings.clone();
     found.extend(tests.iter().filter_map(never_runs));
+    if tests.is_empty() {
+        found.extend(runs_nowhere(case));
+    }
     found.extend(for_other_allocators(case, &allocators));
     found.extend(shadowed_ends(case, &allocators));
     found.extend(too_many_streams(case, &allocators));
@@ -29,7 +32,20 @@ fn never_runs(test: &Test) -> Option<Mistake> {
     let named = test.loaded.case.allocators.iter().find(|name| name.text == test.allocator);
     let at = named.map(|name| name.at).unwrap_or_default();
     let message = format!("{} lacks {lacking}, so the case is always skipped on it", test.allocator);
-    Some(at.mistake(message).help("name other `allocators`, or write `all` for those that can run it"))
+    let can_capture = Profile::named(&test.allocator)?.describe().features.contains(&Feature::Capture);
+    let makes_a_graph = |step: &Step| matches!(&step.action, Action::Create(create) if create.kind == Object::Graph);
+    let help = if can_capture && test.loaded.case.walk().any(makes_a_graph) {
+        "a framework makes a graph with `capture: {name: g, stream: s, steps: [..]}`"
+    } else {
+        "name other `allocators`, or write `all` for those that can run it"
+    };
+    Some(at.mistake(message).help(help))
+}
+
+/// `all` stands for no allocator, if none has all that the steps need.
+fn runs_nowhere(case: &Case) -> Option<Mistake> {
+    let mistake = case.allocators.first()?.at.mistake("no allocator has all of these steps, so the case never runs");
+    Some(mistake.help("split it in two, or name an allocator to see what that lacks"))
 }
 
 fn for_other_allocators(case: &Case, allocators: &[&str]) -> Vec<Mistake> {

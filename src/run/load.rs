@@ -2,7 +2,7 @@
 
 use super::Settings;
 use super::idle::expectations;
-use crate::case::{Case, Code, Found, Origin, Source, Warning, builtin, builtin_file, parse};
+use crate::case::{Case, Code, Found, Origin, Source, Variant, Warning, builtin, builtin_file, parse, parse_all};
 use crate::model::{Broken, Error, Kind, Mistake, Parsed, Pos};
 use crate::text::{quoted, suggest};
 use std::collections::BTreeSet;
@@ -11,52 +11,72 @@ use std::sync::Arc;
 use strum::VariantNames;
 
 pub struct Loaded {
+    /// For a combination of a matrix, this ends with its values.
     pub name: String,
     pub path: PathBuf,
     pub text: String,
     pub case: Case,
+    /// Its number among the combinations of its file.
+    pub variant: usize,
+}
+
+/// The cases of one file. There is at least one.
+type Variants = Result<Vec<Arc<Loaded>>, Box<Broken>>;
+
+fn first(variants: Variants) -> Result<Arc<Loaded>, Box<Broken>> {
+    variants.map(|mut variants| variants.swap_remove(0))
 }
 
 impl Loaded {
     pub fn parse(name: &str, path: PathBuf, text: String, settings: &Settings) -> Result<Arc<Loaded>, Box<Broken>> {
-        Loaded::with_code(name, path, text, settings, |_| Ok(()))
+        first(Loaded::with_code(name, path, text, settings, |_| Ok(())))
     }
 
     /// `find` finds the case's code, if it has any.
     fn with_code(
         name: &str,
         path: PathBuf,
-        text: String,
+        mut text: String,
         settings: &Settings,
-        find: impl FnOnce(&mut Code) -> Parsed<()>,
-    ) -> Result<Arc<Loaded>, Box<Broken>> {
-        let checked = parse(&text).and_then(|mut case| {
-            known_allocators(&case, settings)?;
-            case.code.as_mut().map_or(Ok(()), find)?;
-            Ok(case)
+        find: impl Fn(&mut Code) -> Parsed<()>,
+    ) -> Variants {
+        let parsed = parse_all(&text, |case| {
+            let mut mistakes = unknown_allocators(case, settings);
+            mistakes.extend(case.code.as_mut().and_then(|code| find(code).err()));
+            mistakes
         });
-        match checked {
-            Ok(case) => Ok(Arc::new(Loaded { name: name.into(), path, text, case })),
-            Err(mistake) => Err(Broken { name: name.into(), path, text, mistake }.into()),
+        let variants = match parsed {
+            Ok(variants) => variants,
+            Err(mut more) => {
+                let broken = Broken::new(name, path, text, more.remove(0));
+                return Err(Broken { more, ..broken }.into());
+            }
+        };
+        let (mut loaded, last) = (Vec::new(), variants.len() - 1);
+        for (variant, Variant { suffix, case }) in variants.into_iter().enumerate() {
+            let text = if variant == last { std::mem::take(&mut text) } else { text.clone() };
+            loaded.push(Arc::new(Loaded { name: format!("{name}{suffix}"), path: path.clone(), text, case, variant }));
         }
+        Ok(loaded)
     }
 
     /// A case that memback has made itself. It is checked like any other.
     pub fn generated(name: &str, case: &Case, settings: &Settings) -> Result<Arc<Loaded>, Box<Broken>> {
-        Loaded::with_code(name, format!("<{name}>").into(), case.to_yaml(), settings, |code| {
+        first(Loaded::with_code(name, format!("<{name}>").into(), case.to_yaml(), settings, |code| {
             code.found = case.code.as_ref().and_then(|code| code.found.clone());
             Ok(())
-        })
+        }))
     }
 
-    pub fn read(source: &Source, settings: &Settings) -> Result<Arc<Loaded>, Box<Broken>> {
+    /// The case in a file, or one for each combination of its matrix.
+    pub fn read_all(source: &Source, settings: &Settings) -> Variants {
         let (name, path) = (&source.name, source.path.clone());
         match source.text() {
             Ok(text) => {
                 let is_ours = source.is_built_in() || builtin_file(format!("{name}.yaml").as_ref()) == Some(&text);
                 Loaded::with_code(name, path, text, settings, |code| find_code(code, source, is_ours, settings))
             }
-            Err(mistake) => Err(Broken { name: name.clone(), path, text: String::new(), mistake }.into()),
+            Err(mistake) => Err(Broken::new(name, path, String::new(), mistake).into()),
         }
     }
 }
@@ -79,15 +99,22 @@ fn find_code(code: &mut Code, source: &Source, is_our_case: bool, settings: &Set
 }
 
 /// A misspelt allocator under `only` would switch an expectation off for good.
-fn known_allocators(case: &Case, settings: &Settings) -> Result<(), Mistake> {
+fn unknown_allocators(case: &Case, settings: &Settings) -> Vec<Mistake> {
     let known = settings.allocators();
     let only = expectations(case).flat_map(|expect| &expect.only);
     let named = case.allocators.iter().filter(|name| name.text != "all").chain(only);
-    let mut named = named.chain(case.known.iter().filter_map(|known| known.allocator.as_ref()));
-    named.find(|name| !known.contains(&name.text.as_str())).map_or(Ok(()), |name| {
+    let named = named.chain(case.known.iter().filter_map(|known| known.allocator.as_ref()));
+    let unknown = named.filter(|name| !known.contains(&name.text.as_str())).map(|name| {
         let help = format!("{} (`--worker NAME=COMMAND` adds your own)", suggest(&name.text, &known));
-        Err(name.at.mistake(format!("unknown allocator {}", quoted(&name.text))).help(help))
-    })
+        name.at.mistake(format!("unknown allocator {}", quoted(&name.text))).help(help)
+    });
+    unknown.collect()
+}
+
+fn name_clash(source: &Source, name: &str, other: &Source) -> Broken {
+    let message = format!("{} is also the name of {}", quoted(name), other.path.display());
+    let mistake = Pos::default().mistake(message).help("rename one: they would share a snapshot");
+    Broken::new(&source.name, source.path.clone(), String::new(), mistake)
 }
 
 #[derive(Default)]
@@ -103,18 +130,18 @@ impl Suite {
     pub fn load(Found { sources, origin, warnings }: Found, settings: &Settings) -> Suite {
         let mut suite = Suite { origin, warnings, ..Suite::default() };
         for same in sources.chunk_by(|a, b| a.name == b.name) {
-            match (same, Loaded::read(&same[0], settings)) {
-                ([first, second, ..], _) => {
-                    let message = format!("{} is also the name of {}", quoted(&first.name), second.path.display());
-                    let mistake = Pos::default().mistake(message).help("rename one: they would share a snapshot");
-                    suite.broken.push(Broken {
-                        name: first.name.clone(),
-                        path: first.path.clone(),
-                        text: String::new(),
-                        mistake,
-                    });
+            match (same, Loaded::read_all(&same[0], settings)) {
+                ([first, second, ..], _) => suite.broken.push(name_clash(first, &first.name, second)),
+                (_, Ok(variants)) => {
+                    let namesake = |loaded: &Arc<Loaded>| {
+                        let found = sources.binary_search_by(|source| source.name.cmp(&loaded.name)).ok()?;
+                        (loaded.name != same[0].name).then(|| &sources[found])
+                    };
+                    match variants.iter().find_map(namesake) {
+                        Some(other) => suite.broken.push(name_clash(&same[0], &other.name, other)),
+                        None => suite.cases.extend(variants),
+                    }
                 }
-                (_, Ok(loaded)) => suite.cases.push(loaded),
                 (_, Err(broken)) => suite.broken.push(*broken),
             }
         }

@@ -171,7 +171,17 @@ impl Test {
     fn unmet_by_library(&self, settings: &Settings, probe: &Probe) -> Option<String> {
         let (profile, needs) = (Profile::named(&self.allocator)?, &self.loaded.case.needs);
         let uncached = if needs.cache { profile.uncached_on(&probe.host, probe.gpu()) } else { None };
-        uncached.or_else(|| settings.installed.too_old_for(profile, needs))
+        let takes_too_much = profile.preallocates(&self.loaded.case.env).filter(|share| *share > 0.5).map(|share| {
+            format!(
+                "{} would preallocate {:.0}% of the card, which is more than half; no switch lifts this",
+                profile.name,
+                share * 100.0
+            )
+        });
+        let no_library = || {
+            needs.library_objects.iter().find_map(|object| settings.installed.library_of(*object, &probe.host).err())
+        };
+        uncached.or(takes_too_much).or_else(|| settings.installed.too_old_for(profile, needs)).or_else(no_library)
     }
 
     /// Whether the test leaves nothing behind in a context that could change the next one's readings.
@@ -190,6 +200,7 @@ impl Test {
         let custom = settings.workers.iter().find(|custom| custom.name == self.allocator).cloned();
         Job {
             text: self.loaded.text.clone(),
+            variant: self.loaded.variant,
             code: self.loaded.case.code.as_ref().and_then(|code| code.found.clone()),
             allocator: Choice { name: self.allocator.clone(), custom, program },
             policy: settings.policy.clone(),

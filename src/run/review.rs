@@ -1,8 +1,8 @@
 //! Holds what is tested against what was probably meant, and warns of whatever is left out unasked.
 
 use super::idle::idle_parts;
-use super::{Outcome, Selection, Settings, Suite, Test};
-use crate::case::{Warning, builtin, survey};
+use super::{Loaded, Outcome, Selection, Settings, Suite, Test};
+use crate::case::{Warning, builtin, is_variant_of, survey};
 use crate::model::{Machine, Verdict};
 use crate::snapshot::Store;
 use crate::text::{counted, quoted};
@@ -29,6 +29,14 @@ impl Review<'_> {
                 warnings.extend(idle_parts(&tests[0].loaded, self.settings));
             }
         }
+        let has_no_test =
+            |loaded: &&Arc<Loaded>| Selection::default().tests(std::slice::from_ref(loaded), self.settings).is_empty();
+        for loaded in self.suite.cases.iter().filter(has_no_test) {
+            warnings.extend(idle_parts(loaded, self.settings));
+        }
+        // The combinations of a matrix share their lines.
+        let mut seen = BTreeSet::new();
+        warnings.retain(|warning| seen.insert((warning.file.clone(), warning.at, warning.message.clone())));
         warnings.extend(self.unused_words());
         warnings
     }
@@ -89,7 +97,11 @@ impl Review<'_> {
         for same_case in skips.chunk_by(|(a, _), (b, _)| Arc::ptr_eq(&a.loaded, &b.loaded)) {
             let loaded = &same_case[0].0.loaded;
             let case = &loaded.case;
-            let is_in_known_file = self.settings.known.iter().any(|known| known.case.as_ref() == Some(&loaded.name));
+            let is_in_known_file = self
+                .settings
+                .known
+                .iter()
+                .any(|known| known.case.as_ref().is_some_and(|case| is_variant_of(&loaded.name, case)));
             let may_keep = is_in_known_file || !case.known.is_empty() || !case.ends.is_empty() || case.should.is_some();
             if !may_keep && let Some(line) = survey(case).never_freed {
                 let message =
@@ -117,7 +129,7 @@ impl Review<'_> {
             let is_of_any = |allocators: &[String]| store.is_of_any(path, allocators);
             let is_left_over = match allocators.get(case.as_str()) {
                 Some(allocators) => !is_of_any(allocators),
-                None => self.suite.origin.covers(case) && !elsewhere.contains(case),
+                None => self.suite.origin.covers(case) && !elsewhere.iter().any(|file| is_variant_of(case, file)),
             };
             is_left_over && (asked_for.is_empty() || is_of_any(asked_for))
         };
@@ -132,11 +144,12 @@ impl Review<'_> {
     pub fn builtin_cases_left_out(&self, machine: &Machine, store: &Store) -> usize {
         let stored: BTreeSet<String> = store.accepted_on(&machine.gpu).into_iter().map(|(case, _)| case).collect();
         let is_in_suite = |name: &str| {
-            self.suite.cases.iter().any(|loaded| loaded.name == name)
+            self.suite.cases.iter().any(|loaded| is_variant_of(&loaded.name, name))
                 || self.suite.broken.iter().any(|broken| broken.name == name)
         };
         let names = builtin().into_iter().map(|source| source.name);
-        names.filter(|name| stored.contains(name) && self.suite.origin.covers(name) && !is_in_suite(name)).count()
+        let is_stored = |name: &str| stored.iter().any(|case| is_variant_of(case, name));
+        names.filter(|name| is_stored(name) && self.suite.origin.covers(name) && !is_in_suite(name)).count()
     }
 
     fn faults_that_never_fired(&self, outcomes: &[Outcome]) -> Vec<Warning> {

@@ -99,9 +99,7 @@ pub fn skipped_tags(given: &[String]) -> Result<Vec<String>, Error> {
 }
 
 fn read_known(path: &Path) -> Result<(Vec<Known>, Vec<Warning>), Error> {
-    let broken = |text: &str, mistake| {
-        Error::Located(Broken { name: String::new(), path: path.into(), text: text.into(), mistake }.into())
-    };
+    let broken = |text: &str, mistake| Error::Located(Broken::new("", path.into(), text.into(), mistake).into());
     let text = read_limited(path).map_err(|mistake| broken("", mistake))?;
     let mut warnings = Vec::new();
     let known = parse_known(&text, &mut warnings).map_err(|mistake| broken(&text, mistake))?;

@@ -5,7 +5,7 @@ use super::code;
 use super::handle::this_program;
 use super::messages::{Command, Job, Message, Start, send};
 use crate::allocator::{Description, FaultName, WORKER_VARIABLE};
-use crate::case::{Case, parse};
+use crate::case::{Case, parse_variant};
 use crate::judge::{Stop, Trace};
 use crate::measure::{Instruments, Journal, Measurement, Meters, Trail, stop_for};
 use crate::model::{ErrorName, Kind, OpError, Pos};
@@ -87,7 +87,7 @@ struct State {
 impl State {
     /// Reads the case and loads its allocator, unless an earlier case has. No context is made.
     fn prepare(&mut self, job: &Job) -> Result<(Case, Description), Stop> {
-        let case = parse(&job.text).map_err(|mistake| Stop::Broken(mistake.into()))?;
+        let case = parse_variant(&job.text, job.variant).map_err(|mistake| Stop::Broken(mistake.into()))?;
         let instruments = match self.instruments.take() {
             Some(instruments) => instruments,
             None => {

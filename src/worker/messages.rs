@@ -43,6 +43,8 @@ pub enum Message {
 pub struct Job {
     /// The case's YAML. The worker parses and checks it again, so nothing unchecked ever runs.
     pub text: String,
+    /// Which combination of its matrix is meant.
+    pub variant: usize,
     pub code: Option<CodeFile>,
     pub allocator: Choice,
     pub policy: Policy,
@@ -52,7 +54,7 @@ impl Job {
     /// A job that allocates nothing.
     pub fn idle(allocator: &str, custom: Option<Custom>, policy: &Policy) -> Job {
         let allocator = Choice { name: allocator.into(), custom, program: None };
-        Job { text: "steps: [sync]".into(), code: None, allocator, policy: policy.clone() }
+        Job { text: "steps: [sync]".into(), variant: 0, code: None, allocator, policy: policy.clone() }
     }
 }
 

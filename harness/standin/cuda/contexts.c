@@ -23,6 +23,7 @@ static void end_context(Context *context) {
     long long limits = context->limits[CU_LIMIT_STACK_SIZE] + context->limits[CU_LIMIT_MALLOC_HEAP_SIZE];
     hold(context->device, -CONTEXT_BYTES - limits);
     memset(context->limits, 0, sizeof context->limits);
+    context->heap_used = 0;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {

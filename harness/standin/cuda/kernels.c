@@ -28,9 +28,13 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         unsigned block_y, unsigned block_z, unsigned shared, CUstream stream, void **arguments, void **extra) {
     CALL;
     if (is_kernel(function, ".entry local")) set_limit(CU_LIMIT_STACK_SIZE, (LOCAL_ARRAY - DEFAULT_STACK) * RESIDENT_THREADS);
+    unsigned long long **values = (unsigned long long **)arguments;
+    if (is_kernel(function, ".entry take")) *(unsigned long long *)*values[0] = take_from_heap(*values[1]);
+    if (is_kernel(function, ".entry give")) current->heap_used -= *values[2];
+    if (is_kernel(function, ".entry room")) *(unsigned long long *)*values[0] = heap_room();
     if (is_kernel(function, ".entry touch")) {
-        unsigned long long **values = (unsigned long long **)arguments;
         unsigned long long address = *values[0], size = *values[1], byte = *values[2];
+        if (is_captured(stream)) return add_node(captured, (Node){WRITE, byte, address, size});
         memset((void *)address, byte, size);
         populate(address);
     }

@@ -12,6 +12,7 @@ CUresult cuMemGetInfo(size_t *left, size_t *total) {
 CUresult cuPointerGetAttribute(void *out, int which, CUdeviceptr address) {
     enum { MEMORY_TYPE = 2, HOST_POINTER = 4, BUFFER_ID = 7, RANGE_START = 11, RANGE_SIZE = 12 };
     enum { TYPE_HOST = 1, TYPE_DEVICE = 2 };
+    __attribute__((cleanup(leave))) int entered = enter();
     Buffer *buffer = buffer_around(address);
     if (!buffer) return INVALID_VALUE;
     int on_host = buffer->kind == PINNED || buffer->kind == REGISTERED;
@@ -32,7 +33,16 @@ CUresult cuPointerGetAttribute(void *out, int which, CUdeviceptr address) {
 
 /* ---- allocating and freeing ---- */
 
+/* Waits for up to five seconds until so many threads have come here. */
+static int others_arrive(int wanted) {
+    static int arrived;
+    int all = (__atomic_fetch_add(&arrived, 1, __ATOMIC_SEQ_CST) / wanted + 1) * wanted;
+    for (int left = 5000; left && __atomic_load_n(&arrived, __ATOMIC_SEQ_CST) < all; left--) usleep(1000);
+    return __atomic_load_n(&arrived, __ATOMIC_SEQ_CST) >= all;
+}
+
 CUresult cuMemAlloc(CUdeviceptr *out, size_t size) {
+    if (size == 13 * MiB && !others_arrive(setting("STANDIN_MEET", 1))) return INVALID_VALUE;
     CALL;
     if (!size) return INVALID_VALUE;
     if (size > (size_t)free_on(card_of[current->device])) return OUT_OF_MEMORY;
@@ -63,11 +73,13 @@ CUresult cuMemHostRegister(void *address, size_t size, unsigned flags) {
 
 CUresult cuMemFree(CUdeviceptr address) {
     CALL;
+    if (!address) return CUDA_SUCCESS;
     return drop_buffer(address, 1 << DEVICE | 1 << MANAGED | 1 << POOLED | 1 << GRAPH);
 }
 
 CUresult cuMemFreeHost(void *address) {
     CALL;
+    if (!address) return CUDA_SUCCESS;
     return drop_buffer((CUdeviceptr)address, 1 << PINNED);
 }
 

@@ -63,6 +63,10 @@ CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t keep) {
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *out, size_t size, CUmemoryPool from, CUstream stream) {
     CALL;
     if (lacks("pools")) return NOT_SUPPORTED;
+    if (is_captured(stream)) {
+        *out = pages(size, MAP_PRIVATE);
+        return add_node(captured, (Node){ALLOCATE, 0, *out, size});
+    }
     Pool *pool = from;
     pool->used += size;
     if (pool->used > pool->reserved) resize_pool(pool, round_up(pool->used, POOL_STEP));
@@ -77,5 +81,6 @@ CUresult cuMemAllocAsync(CUdeviceptr *out, size_t size, CUstream stream) {
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
     CALL;
+    if (is_captured(stream)) return add_node(captured, (Node){RELEASE, 0, address, 0});
     return drop_buffer(address, 1 << DEVICE | 1 << POOLED | 1 << GRAPH);
 }

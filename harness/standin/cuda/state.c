@@ -1,8 +1,10 @@
 /* What the parts share: the log, the current context, and the table of live buffers. */
+#include <sched.h>
 
 enum {
     INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_DEVICE = 101, INVALID_CONTEXT = 201, JIT_COMPILER_NOT_FOUND = 221,
-    NOT_FOUND = 500, ALREADY_REGISTERED = 712, NOT_SUPPORTED = 801,
+    NOT_FOUND = 500, ALREADY_REGISTERED = 712, NOT_PERMITTED = 800, NOT_SUPPORTED = 801,
+    CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901,
 };
 enum { DEVICE, MANAGED, PINNED, REGISTERED, POOLED, MAPPING, GRAPH };
 enum { LOCATION_DEVICE = 1 };
@@ -13,6 +15,7 @@ enum { LOCATION_DEVICE = 1 };
 typedef struct {
     CUdevice device;
     long long limits[3]; /* The bytes that each CUlimit takes. */
+    long long heap_used;
 } Context;
 
 typedef struct {
@@ -55,9 +58,25 @@ static void note(const char *call) {
     fclose(log);
 }
 
+/* One thread at a time is in the tables. A call can make another. */
+static char is_locked;
+static __thread int calls_open, is_in_a_callback;
+
+static int enter(void) {
+    if (!calls_open++)
+        while (__atomic_test_and_set(&is_locked, __ATOMIC_ACQUIRE)) sched_yield();
+    return 0;
+}
+
+static void leave(int *unused) {
+    if (!--calls_open) __atomic_clear(&is_locked, __ATOMIC_RELEASE);
+}
+
 /* Opens each call that needs a context. */
 #define CALL \
+    __attribute__((cleanup(leave))) int entered = enter(); \
     note(__func__); \
+    if (is_in_a_callback) return NOT_PERMITTED; \
     if (!current) return INVALID_CONTEXT
 
 static int lacks(const char *feature) { return getenv("STANDIN_LACKS") && strstr(getenv("STANDIN_LACKS"), feature); }

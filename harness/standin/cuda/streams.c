@@ -17,8 +17,17 @@ CUresult cuStreamDestroy(CUstream stream) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuLaunchHostFunc(CUstream stream, void (*function)(void *), void *data) {
+    CALL;
+    is_in_a_callback = 1;
+    function(data);
+    is_in_a_callback = 0;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamSynchronize(CUstream stream) {
     CALL;
+    if (is_captured(stream)) return spoil_capture();
     finish_frees();
     return CUDA_SUCCESS;
 }

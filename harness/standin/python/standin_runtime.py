@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+from contextlib import contextmanager
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
 driver = ctypes.CDLL("libcuda.so.1")
@@ -60,11 +61,65 @@ def free_host(address):
     call("cuMemFreeHost", c_uint64(address))
 
 
+def register(address, size, flags):
+    """Returns the driver's code, as the runtime does."""
+    return driver.cuMemHostRegister_v2(c_uint64(address), c_size_t(size), flags)
+
+
+def unregister(address):
+    return driver.cuMemHostUnregister(c_uint64(address))
+
+
+def upload(address, array):
+    call("cuMemcpyHtoD_v2", c_uint64(address), bytes(array), c_size_t(len(array)))
+
+
+def download(address, size):
+    array = ctypes.create_string_buffer(size)
+    call("cuMemcpyDtoH_v2", array, c_uint64(address), c_size_t(size))
+    return array
+
+
+def current_stream():
+    return getattr(thread, "stream", 0)
+
+
+@contextmanager
+def on_stream(handle):
+    outer, thread.stream = current_stream(), handle
+    try:
+        yield
+    finally:
+        thread.stream = outer
+
+
+def begin_capture():
+    call("cuStreamBeginCapture_v2", c_void_p(current_stream()), 0)
+
+
+class Graph:
+    """Ends the capture of the current stream."""
+
+    handle = None
+
+    def __init__(self):
+        graph = c_void_p()
+        call("cuStreamEndCapture", c_void_p(current_stream()), byref(graph))
+        self.handle = c_void_p(made_by("cuGraphInstantiateWithFlags", graph, c_uint64(0)))
+
+    def launch(self, stream=None):
+        call("cuGraphLaunch", self.handle, None)
+
+    def __del__(self):
+        if self.handle:
+            call("cuGraphExecDestroy", self.handle)
+
+
 def fill_by_kernel(address, size, byte):
     """The stand-in knows a kernel by the text at which its handle points."""
     values = [c_uint64(address), c_uint64(size), c_uint64(byte)]
     arguments = (c_void_p * 3)(*map(ctypes.addressof, values))
-    call("cuLaunchKernel", b".entry touch(", 1, 1, 1, 1, 1, 1, 0, None, arguments, None)
+    call("cuLaunchKernel", b".entry touch(", 1, 1, 1, 1, 1, 1, 0, c_void_p(current_stream()), arguments, None)
 
 
 class Cache:

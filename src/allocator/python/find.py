@@ -75,8 +75,16 @@ def jax() -> "dict[str, object]":
     }
 
 
+def rmm() -> "dict[str, object]":
+    # Its distribution's name has both, as in `rmm_cu13-26.10.0.dist-info`, or with conda `rmm-26.10.0.dist-info`.
+    beside = names_in([os.path.dirname(folder) for folder in folders_of("rmm")]) or []
+    versions = [re.match(r"rmm(?:_cu\d\d)?-(\d+\.\d+)", name) for name in beside]
+    version = next((match.group(1) for match in versions if match), None)
+    return {"version": version, "has_cuda": True, "cuda": oldest_cuda(r"rmm_cu(\d\d)", beside)}
+
+
 def main() -> None:
-    readers = {"torch": torch, "cupy": cupy, "numba": numba, "jax": jax}
+    readers = {"torch": torch, "cupy": cupy, "numba": numba, "jax": jax, "rmm": rmm}
     found = {
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
         "frameworks": {name: read() for name, read in readers.items() if find_spec(name)},

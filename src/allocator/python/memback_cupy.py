@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import mmap
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
 import cupy
-from memback_adapter import Adapter, Message
-from memback_driver import UnsupportedError
+from memback_adapter import Adapter, Message, shape_for
+from memback_driver import CallError, UnsupportedError
+
+# Given a stream, a download waits unless it is told not to. Before CuPy 13 it never did, and could not be told.
+NOT_BLOCKING = {"blocking": False} if int(cupy.__version__.split(".")[0]) >= 13 else {}
 
 
 def never_freed(size: int) -> Any:
@@ -43,13 +48,47 @@ class Library(Adapter):
     def select(self, gpu: int) -> None:
         cupy.cuda.Device(gpu).use()
 
+    def on_stream(self, stream: Any) -> Any:
+        return stream or nullcontext()
+
     def alloc(self, size: int, kind: str, stream: Any) -> tuple[Any, int]:
         if kind == "pinned":
             memory = cupy.cuda.alloc_pinned_memory(size)
             return memory, memory.ptr
-        with stream or nullcontext():
+        with self.on_stream(stream):
             array = cupy.ndarray(size, cupy.uint8, self.pools[kind].malloc(size))
         return array, array.data.ptr
+
+    def upload(self, array: Any, stream: Any, blocking: bool) -> tuple[Any, int]:
+        with self.on_stream(stream):
+            copy = cupy.asarray(array)
+            if blocking:
+                cupy.cuda.get_current_stream().synchronize()
+        return copy, copy.data.ptr
+
+    def download(self, owner: Any, stream: Any, blocking: bool) -> None:
+        with self.on_stream(stream):
+            if blocking:
+                owner.get()
+            else:
+                owner.get(cupy.cuda.get_current_stream(), **NOT_BLOCKING)
+
+    def register(self, pages: mmap.mmap, address: int) -> Callable[[], object]:
+        runtime = cupy.cuda.runtime
+        try:
+            runtime.hostRegister(address, len(pages), 0)
+        except runtime.CUDARuntimeError as error:
+            raise CallError(error.status, str(error)) from None
+        return lambda: runtime.hostUnregister(address)
+
+    def begin_capture(self, stream: Any, sharing: Any) -> Any:
+        stream.begin_capture()
+
+    def end_capture(self, stream: Any, begun: Any) -> Any:
+        return stream.end_capture()
+
+    def launch_graph(self, graph: Any, stream: Any) -> None:
+        graph.launch(stream)
 
     def fill(self, owner: Any, buffer: Message, byte: int) -> None:
         if isinstance(owner, cupy.ndarray):
@@ -74,9 +113,9 @@ class Library(Adapter):
         stream = cupy.cuda.Stream()
         return stream, stream.ptr
 
-    def call(self, name: str, stream: Any) -> None:
-        with stream or nullcontext():
-            matrix = cupy.ones((1024, 1024), cupy.complex64)
+    def call(self, name: str, stream: Any, size: int | None) -> None:
+        with self.on_stream(stream):
+            matrix = cupy.ones(shape_for(name, size), cupy.complex64)
             if name == "matmul":
                 cupy.matmul(matrix, matrix)
             else:

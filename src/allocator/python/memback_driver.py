@@ -32,7 +32,7 @@ class Driver:
     def __init__(self) -> None:
         self.device = c_int()
         self.contexts: dict[int, c_void_p] = {}
-        self.touch_kernels: dict[int, c_void_p | None] = {}
+        self.modules: dict[int, c_void_p | None] = {}
 
     @cached_property
     def library(self) -> ctypes.CDLL:
@@ -87,6 +87,11 @@ class Driver:
         self.call("cuMemGetInfo_v2", byref(free), byref(total))
         return free.value
 
+    def total_bytes(self) -> int:
+        total = c_size_t()
+        self.call("cuDeviceTotalMem_v2", byref(total), self.device)
+        return total.value
+
     def buffer_id(self, address: int) -> int | None:
         found = c_uint64()
         code = self.library.cuPointerGetAttribute(byref(found), BUFFER_ID, c_uint64(address))
@@ -103,37 +108,45 @@ class Driver:
         return address.value
 
     def free(self, address: int, kind: str) -> None:
-        self.call("cuMemFreeHost" if kind == "pinned" else "cuMemFree_v2", c_uint64(address))
+        calls = {"pinned": "cuMemFreeHost", "registered": "cuMemHostUnregister"}
+        self.call(calls.get(kind, "cuMemFree_v2"), c_uint64(address))
 
     def memset(self, address: int, size: int, byte: int) -> None:
         self.call("cuMemsetD8_v2", c_uint64(address), c_ubyte(byte), c_size_t(size))
 
     def touch_managed(self, address: int, size: int, byte: int) -> None:
         """A kernel's first touch puts managed memory on the device. Where a memset puts it is not documented."""
-        if self.device.value not in self.touch_kernels:
-            self.touch_kernels[self.device.value] = self.load_touch_kernel()
-        kernel = self.touch_kernels[self.device.value]
-        if kernel is None:
-            self.memset(address, size, byte)
-            if self.can_prefetch():
-                self.prefetch(address, size, "device")
+        if self.stock_module():
+            self.launch("touch", (address, size, byte), blocks=1024, threads=256)
             return
-        values = [c_uint64(address), c_uint64(size), c_uint64(byte)]
-        arguments = (c_void_p * len(values))(*map(ctypes.addressof, values))
-        grid, block, shared_bytes, stream = (1024, 1, 1), (256, 1, 1), 0, None
-        self.call("cuLaunchKernel", kernel, *grid, *block, shared_bytes, stream, arguments, None)
+        self.memset(address, size, byte)
+        if self.can_prefetch():
+            self.prefetch(address, size, "device")
 
-    def load_touch_kernel(self) -> c_void_p | None:
+    def launch(
+        self, name: str, values: tuple[int, int, int], blocks: int = 1, threads: int = 1, stream: int = 0
+    ) -> None:
+        """Starts a stock kernel, and does not wait."""
+        module, kernel = self.stock_module(), c_void_p()
+        if not module:
+            raise UnsupportedError("this driver has no PTX compiler")
+        self.call("cuModuleGetFunction", byref(kernel), module, name.encode())
+        words = [c_uint64(value) for value in values]
+        arguments = (c_void_p * len(words))(*map(ctypes.addressof, words))
+        grid, block, shared_bytes = (blocks, 1, 1), (threads, 1, 1), 0
+        self.call("cuLaunchKernel", kernel, *grid, *block, shared_bytes, c_void_p(stream), arguments, None)
+
+    def stock_module(self) -> c_void_p | None:
         """None if the driver has no PTX compiler."""
-        module, kernel = c_void_p(), c_void_p()
-        try:
-            self.call("cuModuleLoadData", byref(module), STOCK_PTX.encode())
-        except CallError as error:
-            if error.code == JIT_COMPILER_NOT_FOUND:
-                return None
-            raise
-        self.call("cuModuleGetFunction", byref(kernel), module, b"touch")
-        return kernel
+        if self.device.value not in self.modules:
+            module = c_void_p()
+            try:
+                self.call("cuModuleLoadData", byref(module), STOCK_PTX.encode())
+            except CallError as error:
+                if error.code != JIT_COMPILER_NOT_FOUND:
+                    raise
+            self.modules[self.device.value] = module if module.value else None
+        return self.modules[self.device.value]
 
     def can_prefetch(self) -> bool:
         value = c_int()

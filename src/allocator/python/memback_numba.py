@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import mmap
+from collections.abc import Callable
+from contextlib import ExitStack
 from importlib import import_module
 from typing import Any
 
 import numba
 import numpy
 from memback_adapter import Adapter
+from memback_driver import CallError
 from numba import cuda
+
+ALREADY_REGISTERED = 712
 
 
 def versions() -> str:
@@ -30,6 +36,30 @@ class Library(Adapter):
             return array, array.__cuda_array_interface__["data"][0]
         array = (cuda.pinned_array if kind == "pinned" else cuda.managed_array)(size, numpy.uint8)
         return array, array.ctypes.data
+
+    def upload(self, array: Any, stream: Any, blocking: bool) -> tuple[Any, int]:
+        # A copy waits unless it is given a stream.
+        copy = cuda.to_device(array, stream=stream or (0 if blocking else cuda.default_stream()))
+        if stream and blocking:
+            stream.synchronize()
+        return copy, copy.__cuda_array_interface__["data"][0]
+
+    def download(self, owner: Any, stream: Any, blocking: bool) -> None:
+        stream = stream or cuda.default_stream()
+        owner.copy_to_host(stream=stream)
+        if blocking:
+            stream.synchronize()
+
+    def register(self, pages: mmap.mmap, address: int) -> Callable[[], object]:
+        within = ExitStack()
+        try:
+            within.enter_context(cuda.pinned(numpy.frombuffer(pages, numpy.uint8)))
+        except Exception as error:
+            # The class of the error differs from release to release, and its name for this does not.
+            if "ALREADY_REGISTERED" in str(error):
+                raise CallError(ALREADY_REGISTERED, str(error)) from None
+            raise
+        return within.close
 
     def trim(self, cache: str | None) -> None:
         # One queue holds every kind of memory; the other holds streams, events and modules.

@@ -32,6 +32,7 @@ pub fn modules(library: Framework) -> [(String, String); 3] {
         Framework::Cupy => include_str!("memback_cupy.py"),
         Framework::Numba => include_str!("memback_numba.py"),
         Framework::Jax => include_str!("memback_jax.py"),
+        Framework::Rmm => include_str!("memback_rmm.py"),
     };
     ending_with(&library.to_string(), adapter)
 }

@@ -1,18 +1,23 @@
 //! The checker's control flow: rounds, loops, threads, children and `using`.
 
+use super::enclosed::{Captured, Enclosure};
 use super::names::{Names, Place};
 use super::order::Ordering;
+use crate::case::mistakes::Mistakes;
 use crate::case::*;
 use crate::model::*;
 use crate::units::GIB;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 /// With no GPU at hand, a share of the card is a share of this.
 const NOMINAL_CARD: i64 = 80 * GIB;
 
-/// Refuses a case whose steps do not make sense together. `rounds_at` is the place of `rounds`.
-pub fn check(case: &Case, rounds_at: Option<Pos>) -> Parsed<()> {
-    Checker::new(NOMINAL_CARD).case(case, rounds_at.unwrap_or(Pos::START))
+/// Finds the steps that do not make sense together. `rounds_at` is the place of `rounds`. Nothing is said of the
+/// `doubtful` names, which steps with mistakes of their own may have made or ended.
+pub fn check(case: &Case, rounds_at: Option<Pos>, doubtful: HashSet<String>, mistakes: &Mistakes) {
+    let mut checker = Checker { doubtful, mistakes: Some(mistakes), ..Checker::new(NOMINAL_CARD) };
+    mistakes.keep(checker.case(case, rounds_at.unwrap_or(Pos::START)));
+    super::meters::check(case, mistakes);
 }
 
 /// The most that a checked case has allocated at once, on a card of `total` bytes.
@@ -64,9 +69,17 @@ pub struct Checker<'c> {
     pub no_context: bool,
     pub in_setup: bool,
     pub in_threads: bool,
+    pub in_callback: bool,
+    /// The capture, or the threads at once, that the step is inside.
+    pub enclosure: Option<Enclosure<'c>>,
+    pub captured: HashMap<&'c str, Captured<'c>>,
+    mistakes: Option<&'c Mistakes>,
+    doubtful: HashSet<String>,
+    /// Whether a limit has been passed, after which nothing more is checked.
+    is_over_a_limit: bool,
     peak: Footprint,
     survey: Survey,
-    operations: u64,
+    pub operations: u64,
     children: u64,
 }
 
@@ -78,9 +91,11 @@ impl<'c> Checker<'c> {
     fn case(&mut self, case: &'c Case, rounds_at: Pos) -> Parsed<()> {
         self.in_setup = true;
         self.steps(&case.setup)?;
+        self.refuse_unlaunched();
         self.in_setup = false;
         self.repeat(case.rounds_for(case.ends.iter().any(|ends| ends.steady)), rounds_at, |checker| {
             checker.steps(&case.steps)?;
+            checker.refuse_unlaunched();
             let left: Vec<_> = checker.names.all_live().filter(|(_, entry)| !entry.from_setup).collect();
             let with_memory = left.iter().filter(|(_, entry)| entry.class.holds_memory());
             checker.survey.never_freed = with_memory.map(|(_, entry)| entry.line).min();
@@ -89,10 +104,18 @@ impl<'c> Checker<'c> {
         })
     }
 
-    fn steps(&mut self, steps: &'c [Step]) -> Parsed<()> {
+    /// Goes on after a step with a mistake. The error is a limit, which ends the check.
+    pub fn steps(&mut self, steps: &'c [Step]) -> Parsed<()> {
         for step in steps {
-            let operations = self.step(step, false)?;
-            self.names.within_limit(step.at)?;
+            let operations = match self.step(step, false) {
+                Ok(operations) => operations,
+                Err(limit) if self.is_over_a_limit => return Err(limit),
+                Err(mistake) => {
+                    self.leave_out(step, mistake);
+                    1
+                }
+            };
+            self.names.within_limit(step.at).inspect_err(|_| self.is_over_a_limit = true)?;
             self.spend(operations, 0, step.at)?;
             self.peak = self.peak.max(self.names.bytes());
             self.survey.count_streams(self.names.live_streams(), step.at);
@@ -100,9 +123,29 @@ impl<'c> Checker<'c> {
         Ok(())
     }
 
+    /// Reports a mistake, unless it is about a name that an earlier one has put in doubt.
+    pub fn report(&self, mistake: Mistake) {
+        let is_knock_on = mistake.message.split('`').skip(1).step_by(2).any(|name| self.doubtful.contains(name));
+        if let Some(mistakes) = self.mistakes.filter(|_| !is_knock_on) {
+            mistakes.add(mistake);
+        }
+    }
+
+    fn leave_out(&mut self, step: &'c Step, mistake: Mistake) {
+        self.report(mistake);
+        let names = walk(std::slice::from_ref(step)).flat_map(|step| step.action.subjects());
+        self.doubtful.extend(names.map(|name| name.text.clone()));
+    }
+
+    /// Counts memory that a step takes only while it runs.
+    pub fn takes_for_a_moment(&mut self, more: Footprint) {
+        self.peak = self.peak.max(self.names.bytes().plus(more));
+    }
+
     fn spend(&mut self, operations: u64, children: u64, at: Pos) -> Parsed<()> {
         self.operations = self.operations.saturating_add(operations);
         self.children = self.children.saturating_add(children);
+        self.is_over_a_limit = self.operations > MAX_OPERATIONS || self.children > MAX_THREADS;
         if self.operations > MAX_OPERATIONS {
             return Err(at
                 .mistake("the case does too much: the limit is 100,000,000 operations")
@@ -115,7 +158,7 @@ impl<'c> Checker<'c> {
     }
 
     /// Runs `body` until a pass changes nothing. The passes that remain then only need counting.
-    fn repeat(&mut self, times: u64, at: Pos, body: impl Fn(&mut Self) -> Parsed<()>) -> Parsed<()> {
+    pub fn repeat(&mut self, times: u64, at: Pos, body: impl Fn(&mut Self) -> Parsed<()>) -> Parsed<()> {
         if times > MAX_OPERATIONS {
             return self.spend(times, 0, at);
         }
@@ -130,13 +173,39 @@ impl<'c> Checker<'c> {
         Ok(())
     }
 
-    pub fn block(&mut self, at: Pos, block: &'c Block, steps: &'c [Step]) -> Parsed<()> {
+    fn each(&mut self, each: &Each, steps: &'c [Step]) -> Parsed<()> {
+        // Passes from which a step was left out cannot be told apart.
+        if !steps.len().is_multiple_of(each.passes.len()) {
+            return self.steps(steps);
+        }
+        for (values, pass) in each.passes.iter().zip(each.split(steps)) {
+            let before = self.mistakes.map_or(0, Mistakes::count);
+            self.steps(pass)?;
+            self.mistakes.inspect(|mistakes| mistakes.came_with(before, values, |_| true));
+        }
+        Ok(())
+    }
+
+    pub fn block(&mut self, step: &'c Step, block: &'c Block, steps: &'c [Step], failing: bool) -> Parsed<()> {
+        let at = step.at;
         let outer = (self.place, self.no_context, self.in_threads, self.in_use.len());
         let refuse = |message: &str| Err(at.mistake(message));
         match block {
             Block::Repeat(times) => return self.repeat(*times, at, |checker| checker.steps(steps)),
-            Block::Threads(count) if *count > MAX_THREADS => refuse("too many threads: the limit is 64"),
-            Block::Threads(_) if self.in_threads => refuse("`threads` cannot go inside `threads`"),
+            Block::Each(each) => return self.each(each, steps),
+            Block::Capture(capture) => self.capture(step, capture, steps, failing),
+            Block::Callback(stream) => {
+                self.optional(stream, Object::Stream)?;
+                self.in_callback = true;
+                let checked = self.steps(steps);
+                self.in_callback = false;
+                checked
+            }
+            Block::Threads(count) | Block::AtOnce(count) if *count > MAX_THREADS => {
+                refuse("too many threads: the limit is 64")
+            }
+            Block::Threads(_) | Block::AtOnce(_) if self.in_threads => refuse("`threads` cannot go inside `threads`"),
+            Block::AtOnce(count) => self.at_once(at, *count, steps),
             Block::Threads(count) => {
                 self.in_threads = true;
                 self.repeat(*count, at, |checker| checker.steps(steps))
@@ -169,8 +238,10 @@ impl<'c> Checker<'c> {
     fn process(&mut self, at: Pos, steps: &'c [Step]) -> Parsed<()> {
         self.spend(0, 1, at)?;
         let (operations, children, parent) = (self.operations, self.children, Some(std::mem::take(&mut self.names)));
-        let mut child = Checker { operations, children, parent, ..Checker::new(self.total) };
-        child.steps(steps)?;
+        let (mistakes, doubtful) = (self.mistakes, std::mem::take(&mut self.doubtful));
+        let mut child = Checker { operations, children, parent, mistakes, doubtful, ..Checker::new(self.total) };
+        child.steps(steps).inspect_err(|_| self.is_over_a_limit = true)?;
+        self.doubtful = child.doubtful;
         self.names = child.parent.unwrap_or_default();
         (self.operations, self.children) = (child.operations, child.children);
         self.survey.count_streams(child.survey.most_streams, child.survey.most_streams_at);

@@ -1,7 +1,9 @@
 //! Follows the steps of a case with no GPU, to refuse it before any GPU work if it misuses a name, does what NVIDIA
 //! calls undefined, or is beyond the limits.
 
+mod enclosed;
 mod flow;
+mod meters;
 mod names;
 mod order;
 mod rules;

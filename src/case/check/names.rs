@@ -27,12 +27,15 @@ pub enum State {
 pub struct Entry<'c> {
     pub class: Class,
     pub state: State,
-    /// The step that made it.
+    /// The row of the step that made it.
     pub step: u32,
     /// The line of the step that last changed its state.
     pub line: u32,
     pub members: u64,
+    /// Of the smallest member.
     pub size: i64,
+    /// A loop with values can give a group members of many sizes.
+    pub mean_size: i64,
     pub place: Place<'c>,
     pub from_setup: bool,
     pub touched: bool,
@@ -44,12 +47,16 @@ pub struct Entry<'c> {
     pub frees: bool,
     /// Whether this is a retained handle, whose memory is counted already.
     pub alias: bool,
+    /// Whether a capture has allocated this buffer, and its graph has not been launched yet.
+    pub awaits_launch: bool,
+    /// Whether a buffer that this captured graph uses has been freed.
+    pub is_stale: bool,
 }
 
 impl Entry<'_> {
     fn held(&self) -> (u64, Footprint) {
         let members = if self.state == State::Live { self.members } else { 0 };
-        (members, Footprint::of(self.class, self.size, if self.alias { 0 } else { members }))
+        (members, Footprint::of(self.class, self.mean_size, if self.alias { 0 } else { members }))
     }
 
     fn live_streams(&self) -> u64 {
@@ -59,7 +66,8 @@ impl Entry<'_> {
 
 #[derive(Default)]
 pub struct Names<'c> {
-    entries: HashMap<&'c str, Entry<'c>>,
+    /// Boxed, because a table has room for twice its entries, and a case can have a million.
+    entries: HashMap<&'c str, Box<Entry<'c>>>,
     /// Forgotten things that a reset ends, and those that it does not.
     lost: [(u64, Footprint); 2],
     members: u64,
@@ -84,11 +92,11 @@ impl<'c> Names<'c> {
     }
 
     pub fn get(&self, name: &str) -> Option<Entry<'c>> {
-        self.entries.get(name).copied()
+        self.entries.get(name).map(|entry| **entry)
     }
 
     pub fn all_live(&self) -> impl Iterator<Item = (&'c str, Entry<'c>)> {
-        self.entries.iter().filter(|(_, entry)| entry.state == State::Live).map(|(name, entry)| (*name, *entry))
+        self.entries.iter().filter(|(_, entry)| entry.state == State::Live).map(|(name, entry)| (*name, **entry))
     }
 
     pub fn put(&mut self, name: &'c str, entry: Entry<'c>) {
@@ -97,7 +105,7 @@ impl<'c> Names<'c> {
             (name, entry).hash(&mut hasher);
             hasher.finish()
         };
-        if let Some(old) = self.entries.insert(name, entry) {
+        if let Some(old) = self.entries.insert(name, entry.into()) {
             self.digest = self.digest.wrapping_sub(hash(&old));
             self.members = self.members.saturating_sub(old.held().0);
             self.streams = self.streams.saturating_sub(old.live_streams());

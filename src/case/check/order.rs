@@ -4,27 +4,39 @@
 
 use std::collections::HashMap;
 
+/// When a name was last allocated and on which stream, and when it was last freed.
+#[derive(Clone, Copy, Default)]
+struct Life<'c> {
+    born: u32,
+    stream: Option<&'c str>,
+    freed: u32,
+}
+
+/// A time is a count of allocations, which the limit on operations keeps within 32 bits.
 #[derive(Default)]
 pub struct Ordering<'c> {
-    clock: u64,
-    /// When each name was last allocated, and on which stream.
-    born: HashMap<&'c str, (u64, Option<&'c str>)>,
-    freed: HashMap<&'c str, u64>,
-    all_synced: u64,
-    synced: HashMap<Option<&'c str>, u64>,
-    recorded: HashMap<&'c str, (u64, Option<&'c str>)>,
+    clock: u32,
+    lives: HashMap<&'c str, Life<'c>>,
+    all_synced: u32,
+    synced: HashMap<Option<&'c str>, u32>,
+    recorded: HashMap<&'c str, (u32, Option<&'c str>)>,
     /// Up to when the first stream has waited for the second.
-    waited: HashMap<(Option<&'c str>, Option<&'c str>), u64>,
+    waited: HashMap<(Option<&'c str>, Option<&'c str>), u32>,
 }
 
 impl<'c> Ordering<'c> {
+    fn life(&self, name: &str) -> Life<'c> {
+        self.lives.get(name).copied().unwrap_or_default()
+    }
+
     pub fn allocate(&mut self, name: &'c str, stream: Option<&'c str>) {
         self.clock += 1;
-        self.born.insert(name, (self.clock, stream));
+        let life = self.lives.entry(name).or_default();
+        (life.born, life.stream) = (self.clock, stream);
     }
 
     pub fn free(&mut self, name: &'c str) {
-        self.freed.insert(name, self.clock);
+        self.lives.entry(name).or_default().freed = self.clock;
     }
 
     pub fn sync_all(&mut self) {
@@ -50,20 +62,20 @@ impl<'c> Ordering<'c> {
 
     /// Whether the host has waited for the allocation of `name`.
     pub fn seen_by_host(&self, name: &str) -> bool {
-        let (time, stream) = self.born.get(name).copied().unwrap_or_default();
+        let Life { born: time, stream, .. } = self.life(name);
         self.all_synced >= time || self.synced.get(&stream).is_some_and(|synced| *synced >= time)
     }
 
     /// Whether work on `stream` comes after the allocation of `name`.
     pub fn seen_by(&self, name: &str, stream: &'c str) -> bool {
-        let (time, source) = self.born.get(name).copied().unwrap_or_default();
+        let Life { born: time, stream: source, .. } = self.life(name);
         let waited = self.waited.get(&(Some(stream), source)).is_some_and(|waited| *waited >= time);
         source.is_none_or(|source| source == stream) || waited || self.seen_by_host(name)
     }
 
     /// The names that were allocated after `name` was freed, and so may have its address.
     pub fn allocated_since(&self, name: &str) -> impl Iterator<Item = &'c str> {
-        let freed = self.freed.get(name).copied().unwrap_or_default();
-        self.born.iter().filter(move |(_, (time, _))| *time > freed).map(|(name, _)| *name)
+        let freed = self.life(name).freed;
+        self.lives.iter().filter(move |(_, life)| life.born > freed).map(|(name, _)| *name)
     }
 }

@@ -8,11 +8,11 @@ use crate::text::{quoted, suggest};
 
 const UNDEFINED: &str = "NVIDIA leaves this undefined, so no result would mean anything";
 
-fn text(name: &Option<Name>) -> Option<&str> {
+pub fn text(name: &Option<Name>) -> Option<&str> {
     name.as_ref().map(|name| name.text.as_str())
 }
 
-fn refuse<T>(name: &Name, what: impl std::fmt::Display) -> Parsed<T> {
+pub fn refuse<T>(name: &Name, what: impl std::fmt::Display) -> Parsed<T> {
     Err(name.at.mistake(format!("{} {what}", quoted(&name.text))))
 }
 
@@ -27,7 +27,20 @@ impl<'c> Checker<'c> {
         if self.no_context && !failing && needs_context {
             return Err(step.at.mistake("with no context, a call belongs under `fails`"));
         }
+        self.allowed_here(step, failing)?;
         match &step.action {
+            Action::FreeNull(_) => {}
+            Action::Download(download) => {
+                self.optional(&download.stream, Object::Stream)?;
+                let entry = self.buffer(&download.name, Kind::Device)?;
+                self.takes_for_a_moment(Footprint::of_transfer(entry.size));
+                return Ok(entry.members);
+            }
+            Action::RecordStream { name, stream } => {
+                self.object(stream, Object::Stream)?;
+                return Ok(self.buffer(name, Kind::Device)?.members);
+            }
+            Action::Repin(name) => return Ok(self.buffer(name, Kind::Registered)?.members),
             Action::Alloc(alloc) => return self.alloc(step, alloc, failing),
             Action::Create(create) => return self.create(step, create, failing),
             Action::Free(free) => return self.free(step, free, failing),
@@ -95,7 +108,7 @@ impl<'c> Checker<'c> {
             Action::Trim(_) => {}
             Action::Fails { step, .. } => return self.step(step, true),
             // The steps inside count their own operations.
-            Action::Block(block, steps) => return self.block(step.at, block, steps).map(|()| 0),
+            Action::Block(block, steps) => return self.block(step, block, steps, failing).map(|()| 0),
         }
         Ok(1)
     }
@@ -103,6 +116,7 @@ impl<'c> Checker<'c> {
     /// A live thing that the current context can use.
     fn here(&self, name: &Name) -> Parsed<Entry<'c>> {
         let entry = self.names.live(name)?;
+        self.usable_here(name, &entry)?;
         let reachable = match entry.class {
             Class::Object(Object::Context) => true,
             Class::Buffer(Kind::Pinned) | Class::Result => true,
@@ -132,7 +146,7 @@ impl<'c> Checker<'c> {
         }
     }
 
-    fn optional(&self, name: &Option<Name>, wanted: Object) -> Parsed<()> {
+    pub fn optional(&self, name: &Option<Name>, wanted: Object) -> Parsed<()> {
         name.iter().try_for_each(|name| self.object(name, wanted).map(drop))
     }
 
@@ -145,6 +159,13 @@ impl<'c> Checker<'c> {
         }
     }
 
+    fn buffer(&self, name: &Name, wanted: Kind) -> Parsed<Entry<'c>> {
+        match self.here(name)? {
+            entry if entry.class == Class::Buffer(wanted) => Ok(entry),
+            entry => refuse(name, format!("is a {}, and this step takes {wanted} memory", entry.class)),
+        }
+    }
+
     fn managed(&self, name: &Name, failing: bool) -> Parsed<u64> {
         match self.memory(name)? {
             entry if entry.class == Class::Buffer(Kind::Managed) || failing => Ok(entry.members),
@@ -152,16 +173,17 @@ impl<'c> Checker<'c> {
         }
     }
 
-    fn new_entry(&self, step: &Step, class: Class, size: i64, members: u64) -> Entry<'c> {
+    pub fn new_entry(&self, step: &Step, class: Class, size: i64, members: u64) -> Entry<'c> {
         let (state, line, place, from_setup) = (State::Live, step.at.line, self.place, self.in_setup);
         let (touched, parent, busy, frees, alias) = Default::default();
         Entry {
             class,
             state,
-            step: step.id,
+            step: step.row,
             line,
             members,
             size,
+            mean_size: size,
             place,
             from_setup,
             touched,
@@ -169,16 +191,28 @@ impl<'c> Checker<'c> {
             busy,
             frees,
             alias,
+            awaits_launch: false,
+            is_stale: false,
         }
     }
 
-    fn bind(&mut self, name: &'c Name, mut entry: Entry<'c>, failing: bool) -> Parsed<u64> {
+    pub fn bind(&mut self, name: &'c Name, mut entry: Entry<'c>, failing: bool) -> Parsed<u64> {
         if name.text == PAGEABLE || (name.text == "none" && entry.class == Class::Object(Object::Context)) {
             return refuse(name, "is a reserved word: choose another name");
         }
         let made = entry.members;
+        entry.mean_size = entry.size;
         match self.names.get(&name.text).filter(|old| old.state == State::Live) {
-            Some(old) if old.step == entry.step => entry.members = made.saturating_add(old.members),
+            Some(old) if old.step == entry.step && old.class != entry.class => {
+                return refuse(name, format!("is a {} from an earlier pass, and a group has one kind", old.class));
+            }
+            Some(old) if old.step == entry.step => {
+                entry.members = made.saturating_add(old.members);
+                let bytes = |size: i64, members: u64| size as u128 * u128::from(members);
+                let all = bytes(entry.size, made) + bytes(old.mean_size, old.members);
+                entry.mean_size = all.div_ceil(u128::from(made) + u128::from(old.members)) as i64;
+                entry.size = entry.size.min(old.size);
+            }
             Some(old) => {
                 let help = match old.line == name.at.line && entry.line != old.line {
                     true => format!("line {} uses this again through an alias", entry.line),
@@ -216,7 +250,13 @@ impl<'c> Checker<'c> {
         if !failing {
             self.order.allocate(&alloc.name.text, text(&alloc.stream));
         }
-        self.bind(&alloc.name, self.new_entry(step, Class::Buffer(alloc.kind), size, alloc.count), failing)
+        let touched = alloc.content != Content::Unset;
+        if touched {
+            self.takes_for_a_moment(Footprint::of_transfer(size));
+        }
+        let entry = Entry { touched, ..self.new_entry(step, Class::Buffer(alloc.kind), size, alloc.count) };
+        self.note_enclosed_alloc(&alloc.name, &entry)?;
+        self.bind(&alloc.name, entry, failing)
     }
 
     fn create(&mut self, step: &Step, create: &'c Create, failing: bool) -> Parsed<u64> {
@@ -248,6 +288,9 @@ impl<'c> Checker<'c> {
             }
             _ => {}
         }
+        if !failing {
+            self.captured.remove(create.name.text.as_str());
+        }
         self.bind(&create.name, entry, failing)
     }
 
@@ -255,6 +298,7 @@ impl<'c> Checker<'c> {
         let name = &free.name;
         let gone = failing && matches!(self.names.known(name)?.state, State::Freed | State::Ended);
         let entry = if gone { self.names.known(name)? } else { self.owned(name)? };
+        self.may_free_here(name)?;
         if entry.class == Class::Result {
             if failing || free.stream.is_some() || free.call.is_some() || free.offset != 0 {
                 return refuse(name, "is a result, which a plain `free` lets go of");
@@ -323,11 +367,13 @@ impl<'c> Checker<'c> {
 
     fn remove(&mut self, step: &Step, free: &'c Free, entry: Entry<'c>) -> u64 {
         let removed = entry.members.div_ceil(free.every);
+        self.spoil_graphs_that_use(&free.name.text);
         if removed < entry.members {
             self.names.put(&free.name.text, Entry { members: entry.members - removed, ..entry });
         } else {
             self.names.put(&free.name.text, Entry { state: State::Freed, line: step.at.line, ..entry });
             self.order.free(&free.name.text);
+            self.captured.remove(free.name.text.as_str());
             entry.parent.into_iter().for_each(|parent| self.names.update(parent, |parent| parent.busy = false));
         }
         removed
@@ -350,7 +396,9 @@ impl<'c> Checker<'c> {
 
     fn touch(&mut self, name: &'c Name) -> Parsed<u64> {
         let members = self.memory(name)?.members;
-        self.names.update(&name.text, |entry| entry.touched = true);
+        if !self.note_captured_write(name) {
+            self.names.update(&name.text, |entry| entry.touched = true);
+        }
         Ok(members)
     }
 
@@ -391,10 +439,16 @@ impl<'c> Checker<'c> {
     fn launch(&mut self, step: &Step, launch: &'c Launch, failing: bool) -> Parsed<()> {
         self.optional(&launch.stream, Object::Stream)?;
         self.optional(&launch.module, Object::Module)?;
+        if let (Work::Kernel(kernel), Some(size)) = (&launch.work, launch.size) {
+            self.takes_for_a_moment(Footprint::of_call(*kernel, size));
+        }
         let Work::Graph(name) = &launch.work else {
             return launch.buffer.iter().try_for_each(|buffer| self.touch(buffer).map(drop));
         };
         let graph = self.object(name, Object::Graph)?;
+        if self.captured.contains_key(name.text.as_str()) {
+            return self.launch_captured(name, &graph, launch, failing);
+        }
         match &launch.buffer {
             _ if graph.busy && !failing => refuse(name, "cannot be launched again while its buffer is live"),
             Some(buffer) if graph.frees => refuse(buffer, "would be freed by the graph itself"),

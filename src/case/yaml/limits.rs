@@ -58,6 +58,6 @@ pub fn too_deep(at: Pos) -> Mistake {
 }
 
 pub fn too_many_steps(at: Pos) -> Mistake {
-    at.mistake("the case has too many steps: the limit is 1,000,000, counted after aliases")
+    at.mistake("the case has too many steps: the limit is 1,000,000, counted after aliases, `for` and `matrix`")
         .help("use `repeat` or `count` for steps that recur")
 }

@@ -12,5 +12,5 @@ mod syntax;
 mod tree;
 
 pub use limits::{too_deep, too_many_steps};
-pub use node::{Key, Node, Value};
+pub use node::{Key, Node, Style, Value};
 pub use tree::read;

@@ -10,8 +10,29 @@ use std::rc::Rc;
 pub struct Node<'a> {
     pub at: Pos,
     pub value: Value<'a>,
-    /// Whether it is text whatever it looks like.
-    pub is_quoted: bool,
+    pub style: Style,
+}
+
+/// How a value was written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    Plain,
+    /// It is text whatever it looks like.
+    Quoted,
+    /// Nothing stands there, not even `null`.
+    Absent,
+}
+
+impl<'a> Node<'a> {
+    /// The value of one key of a mapping, to change it. An alias that shares the mapping keeps its own.
+    pub fn value_of(&mut self, key: &str) -> Option<&mut Node<'a>> {
+        let Value::Map(entries) = &mut self.value else { return None };
+        Rc::make_mut(entries).iter_mut().find(|(known, _)| known.text == key).map(|(_, value)| value)
+    }
+
+    pub fn absent(at: Pos) -> Self {
+        Node { at, value: Value::Null, style: Style::Absent }
+    }
 }
 
 #[derive(Clone)]

@@ -2,10 +2,10 @@
 
 use super::events::{Event, Events};
 use super::limits::{Extent, MAX_NESTING, too_deep};
-use super::{Node, Value, mapping, scalar, syntax};
+use super::{Node, Style, Value, mapping, scalar, syntax};
 use crate::model::{Parsed, Pos};
 use crate::text::quoted;
-use libyaml_safer::EventData;
+use libyaml_safer::{EventData, ScalarStyle};
 use std::collections::HashMap;
 
 /// Reads one document, with aliases and merge keys applied.
@@ -33,7 +33,7 @@ struct Builder<'a> {
 impl<'a> Builder<'a> {
     /// The one document that is not empty.
     fn document(mut self) -> Parsed<Node<'a>> {
-        let mut root = Node { at: Pos::START, value: Value::Null, is_quoted: false };
+        let mut root = Node::absent(Pos::START);
         loop {
             let event = self.events.next()?;
             let node = match event.data {
@@ -107,8 +107,13 @@ impl<'a> Builder<'a> {
                 if event.written.is_empty() && at.column > 1 {
                     at.column -= 1;
                 }
-                let is_quoted = style != libyaml_safer::ScalarStyle::Plain;
-                Ok(Node { at, value: scalar::value(value, event.written, style, tag.as_deref()), is_quoted })
+                let value = scalar::value(value, event.written, style, tag.as_deref());
+                let style = match style {
+                    ScalarStyle::Plain if event.written.is_empty() => Style::Absent,
+                    ScalarStyle::Plain => Style::Plain,
+                    _ => Style::Quoted,
+                };
+                Ok(Node { at, value, style })
             }
             EventData::SequenceStart { .. } => self.list(at),
             _ => self.map(at),
@@ -122,7 +127,7 @@ impl<'a> Builder<'a> {
             items.push(item);
         }
         let at = items.first().map_or(opened, |item| item.at);
-        Ok(Node { at, value: Value::List(items.into()), is_quoted: false })
+        Ok(Node { at, value: Value::List(items.into()), style: Style::Plain })
     }
 
     fn map(&mut self, opened: Pos) -> Parsed<Node<'a>> {
@@ -132,7 +137,7 @@ impl<'a> Builder<'a> {
             pairs.push((key, self.node(event)?));
         }
         let at = pairs.first().map_or(opened, |(key, _)| key.at);
-        Ok(Node { at, value: Value::Map(mapping::entries(pairs)?.into()), is_quoted: false })
+        Ok(Node { at, value: Value::Map(mapping::entries(pairs)?.into()), style: Style::Plain })
     }
 
     /// The next node of the open list or mapping, until that ends.

@@ -1,7 +1,7 @@
 //! What a `known` entry excuses: the one thing that it names, and what follows from that.
 
 use super::{Judgement, Leak, Subject};
-use crate::case::{Action, Expect, Known, Step, Wrong};
+use crate::case::{Action, Expect, Known, Step, Wrong, is_variant_of};
 use crate::figures::{how_many, rounded_bytes};
 use crate::judge::{Problem, Stop, Trace};
 use crate::model::{Cause, Class, Meter, Row, Span, Verdict};
@@ -17,7 +17,7 @@ impl Known {
         };
         // Whole words only: `h100` is not `gh100`, and `a10` is not `a100`.
         let is_gpu = |gpu: &String| format!("-{}-", subject.machine.gpu).contains(&format!("-{}-", slug(gpu)));
-        self.case.as_ref().is_none_or(|case| case == subject.name)
+        self.case.as_ref().is_none_or(|case| is_variant_of(subject.name, case))
             && self.gpu.as_ref().is_none_or(is_gpu)
             && self.allocator.as_ref().is_none_or(|allocator| allocator.text == subject.allocator)
             && in_range(&self.driver, Some(&subject.machine.driver))
@@ -78,12 +78,14 @@ fn leak_explains(miss: &Problem, leak: &Leak, at_most: Option<i64>, subject: &Su
         let Action::Expect(expect) = &step.action else { return None };
         let (_, amount) = expect.amounts.iter().find(|(named, _)| *named == meter)?;
         let (low, high) = amount.on(subject.total);
-        let seen = seen_by(step, expect, meter, &trace.rows)?;
+        let seen = seen_by(step, &subject.case.label(step), expect, meter, &trace.rows)?;
         // Memory that is not back can be used again, so a change since a mark can also be too small.
         let least = if expect.since.is_some() { low.saturating_sub(allowance) } else { low };
         Some(least <= seen.min && seen.max <= high.saturating_add(allowance))
     };
-    subject.case.walk().find(|step| step.at == miss.at).and_then(is_close).unwrap_or(false)
+    // A loop with values has a step for each pass at this place.
+    let mut passes = subject.case.walk().filter(|step| step.at == miss.at).peekable();
+    passes.peek().is_some() && passes.all(|step| is_close(step) == Some(true))
 }
 
 /// How much of the leak is on one meter.
@@ -98,8 +100,7 @@ fn leaked_on(meter: Meter, leak: &Leak, trace: &Trace) -> i64 {
 }
 
 /// The figures that an `expect` compared. Since a mark, the rows tell only that of its last pass.
-fn seen_by(step: &Step, expect: &Expect, meter: Meter, rows: &[Row]) -> Option<Span> {
-    let label = step.action.label();
+fn seen_by(step: &Step, label: &str, expect: &Expect, meter: Meter, rows: &[Row]) -> Option<Span> {
     let index = rows.iter().position(|row| row.line == step.at.line && row.label == label)?;
     let span = rows[index].spans[meter]?;
     let Some(mark) = &expect.since else { return Some(span) };

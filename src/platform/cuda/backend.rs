@@ -1,12 +1,16 @@
 //! Carries out operations on the real driver, and keeps track of contexts.
 
 use super::RegisteredPages;
+use super::callback::in_a_callback;
+use super::heap::HeapKernels;
 use super::pointers::buffer_id;
-use crate::model::{Cache, Context, Kind, Op, OpError, OpResult, Raw, Reply};
+use crate::model::{Cache, Context, Kernel, Kind, Object, Op, OpError, OpResult, Raw, Reply};
+use crate::platform::at_once::in_parallel;
 use crate::platform::{Backend, Gpu};
 use cudarc::driver::sys::{CUcontext, CUevent, CUstream};
 use std::collections::HashMap;
 use std::ptr::null_mut;
+use std::time::Duration;
 
 /// Handles are kept as integers, which can move between threads.
 #[derive(Default)]
@@ -26,6 +30,12 @@ pub struct Cuda {
     /// By executable graph: the graph itself, and the address of its allocation.
     pub(super) graphs: HashMap<u64, (u64, u64)>,
     pub(super) has_graph_memory: bool,
+    /// The stream that is being captured.
+    pub(super) capturing: Option<u64>,
+    /// The stream in whose callbacks allocations and frees are made.
+    callback_stream: Option<u64>,
+    /// By context.
+    pub(super) heap_kernels: HashMap<u64, HeapKernels>,
 }
 
 impl Cuda {
@@ -95,7 +105,14 @@ impl Cuda {
     /// Lets go of what was kept for a context that has been reset or destroyed.
     pub(super) fn context_ended(&mut self, context: u64) {
         self.modules.retain(|(owner, _), _| *owner != context);
+        self.heap_kernels.remove(&context);
         self.registered.end_context(context);
+    }
+
+    /// Makes the current context that of this thread too, for the plain calls that threads make at once.
+    fn for_this_thread(&self) -> OpResult<Cuda> {
+        let twin = Cuda { device: self.device, context: self.context, pools: self.pools.clone(), ..Cuda::default() };
+        twin.bind().map(|()| twin)
     }
 
     pub(super) fn sync(&self, stream: u64) -> OpResult<()> {
@@ -120,11 +137,22 @@ impl Cuda {
 
 impl Backend for Cuda {
     fn apply(&mut self, op: &Op) -> OpResult {
+        if matches!(op, Op::Alloc { .. } | Op::Free { .. })
+            && let Some(stream) = self.callback_stream.take()
+        {
+            let reply = in_a_callback(stream, || self.apply(op));
+            self.callback_stream = Some(stream);
+            return reply?;
+        }
+        let capturing = self.capturing;
+        let on = |stream| capturing.unwrap_or(stream);
         match *op {
+            Op::AtOnce { ref threads } => return in_parallel(threads, || self.for_this_thread()),
+            Op::EndCapture { auto_free } => return self.end_capture(auto_free).map(Reply::at),
             Op::Read => return self.read(),
             Op::Query { address } => return Ok(Reply { buffer_id: buffer_id(address)?, ..Reply::default() }),
             Op::Alloc { size, kind, stream, ref flags, pool, of, .. } => {
-                return self.alloc(size, kind, flags, stream, pool, of).map(Reply::at);
+                return self.alloc(size, kind, flags, on(stream), pool, of).map(Reply::at);
             }
             Op::Probe { kind, size } => return self.alloc(size, kind, &[], 0, 0, 0).map(Reply::at),
             Op::Check { buffer, offset, size, byte } => {
@@ -133,12 +161,24 @@ impl Backend for Cuda {
             }
             Op::CreateStream => return self.create_stream().map(Reply::at),
             Op::Select { ref uuid, .. } => self.select(uuid),
-            Op::Free { buffer, stream } => self.free(buffer, stream),
+            Op::Free { buffer, stream } => self.free(buffer, on(stream)),
             Op::Unprobe { buffer } => self.free(buffer, 0),
             Op::Fill { buffer, byte, from } => self.fill(buffer, byte, from),
             Op::Copy { from, to, size, byte } => self.copy(from, to, size, byte),
             Op::Prefetch { buffer, to } => self.prefetch(buffer, to),
-            Op::Sync { stream } => self.sync(stream),
+            Op::Sync { stream } => self.sync(on(stream)),
+            Op::Spin { stream, nanoseconds } => {
+                self.launch(Kernel::Spin, 0, stream, None, Duration::from_nanos(nanoseconds))
+            }
+            Op::Unregister { buffer } => self.unregister(buffer),
+            Op::Register { buffer } => self.register_again(buffer),
+            Op::BeginCapture { stream, .. } => self.begin_capture(stream),
+            Op::AbandonCapture => self.abandon_capture(),
+            Op::LaunchGraph { graph, stream } => self.launch_graph(graph, stream).map(drop),
+            Op::DestroyGraph { graph } => self.destroy(Object::Graph, graph, 0),
+            Op::Download { .. } | Op::RecordStream { .. } => {
+                Err(OpError::unsupported("only frameworks have this step"))
+            }
             Op::Trim { cache } => self.trim(
                 matches!(cache, None | Some(Cache::Device | Cache::Pooled)),
                 matches!(cache, None | Some(Cache::Graphs)),
@@ -162,6 +202,11 @@ impl Backend for Cuda {
             Raw::Export { buffer } => return Ok(Reply { shared: self.export(buffer.address)?, ..Reply::default() }),
             Raw::Import { ref shared, .. } => return self.import(shared).map(Reply::at),
             Raw::Graph { graph, stream } => return self.launch_graph(graph, stream).map(Reply::at),
+            Raw::HeapRoom => return Ok(Reply { free: Some(self.heap_room()?), ..Reply::default() }),
+            Raw::Callback(stream) => {
+                self.callback_stream = stream;
+                Ok(())
+            }
             Raw::Destroy { kind, handle, size } => self.destroy(kind, handle, size),
             Raw::Advise { buffer, advice } => self.advise(buffer, advice),
             Raw::Attach { buffer, to, stream } => self.attach(buffer, to, stream),

@@ -80,6 +80,17 @@ impl Cuda {
         }
     }
 
+    pub(super) fn unregister(&mut self, buffer: Buffer) -> OpResult<()> {
+        self.sync(0)?;
+        // SAFETY: the driver checks the address itself.
+        unsafe { cu!(cuMemHostUnregister(buffer.address as *mut c_void)) }
+    }
+
+    pub(super) fn register_again(&mut self, buffer: Buffer) -> OpResult<()> {
+        // SAFETY: the buffer's pages stay mapped until it is freed.
+        unsafe { cu!(cuMemHostRegister_v2(buffer.address as *mut c_void, buffer.size as usize, 0_u32)) }
+    }
+
     /// Waits for what came before, unless the default stream's own ordering is enough.
     fn settle(&self, buffer: Buffer) -> OpResult<()> {
         // An adapted allocator's streams may not block, and the host must not race the GPU.
@@ -87,6 +98,9 @@ impl Cuda {
     }
 
     pub(super) fn fill(&mut self, buffer: Buffer, byte: u8, from: Side) -> OpResult<()> {
+        if let Some(stream) = self.capturing {
+            return self.enqueue(Kernel::Touch, 0, stream, Some((buffer, byte)), Duration::ZERO);
+        }
         self.settle(buffer)?;
         let Buffer { address, size, kind, .. } = buffer;
         if from == Side::Host && (kind.on_host() || kind == Kind::Managed) {

@@ -3,6 +3,9 @@
 #[macro_use]
 mod library;
 mod backend;
+mod callback;
+mod capture;
+mod heap;
 mod inspect;
 mod kernels;
 mod memory;
@@ -15,6 +18,7 @@ mod registered;
 mod stubs;
 
 pub use backend::Cuda;
+pub use heap::HEAP_BLOCKS_PTX;
 pub use inspect::inspect_cuda;
 pub use kernels::{HEAP_PTX, STOCK_PTX};
 pub use nvml::Card;

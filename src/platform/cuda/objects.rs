@@ -40,6 +40,7 @@ impl Cuda {
                 Object::Event => cu!(cuEventCreate(out.cast::<sys::CUevent>(), EVENT_DISABLE_TIMING))?,
                 Object::Module => return self.load_module(STOCK_PTX),
                 Object::Graph => return self.create_graph(size, frees),
+                Object::HeapBlock => return self.take_from_heap(size as u64),
                 Object::Context => {
                     cu!(legacy cuCtxCreate_v2(out, 0_u32, device))?;
                     cu!(legacy cuCtxPopCurrent_v2(null_mut::<u64>()))?;
@@ -67,7 +68,7 @@ impl Cuda {
                     cu!(cuMemMap(range, size, 0_usize, of, 0_u64))?;
                     return cu!(cuMemSetAccess(range, size, access.as_ptr(), 1_usize)).map(|()| range);
                 }
-                Object::Stream | Object::View => {
+                Object::Stream | Object::View | Object::Cublas | Object::Cufft => {
                     return Err(OpError::broken(format!("a {kind} has a call of its own")));
                 }
             }
@@ -86,6 +87,8 @@ impl Cuda {
                 Object::Range => cu!(cuMemAddressFree(handle, size as usize)),
                 Object::Handle => cu!(cuMemRelease(handle)),
                 Object::Mapping => cu!(cuMemUnmap(handle, size as usize)),
+                Object::HeapBlock => self.give_to_heap(handle),
+                Object::Cublas | Object::Cufft => Err(OpError::broken(format!("a {kind} has a call of its own"))),
                 Object::View => cu!(cuIpcCloseMemHandle(handle)),
                 Object::Context => {
                     cu!(cuCtxDestroy_v2(handle as sys::CUcontext))?;

@@ -2,7 +2,7 @@
 
 use super::nvml::{Card, OwnMeter};
 use crate::model::{OpResult, Reply};
-use crate::platform::host_memory::{HostMeter, system_shmem};
+use crate::platform::host_memory::{HostMeter, system_available, system_shmem};
 use crate::platform::{Gpu, Holdings, Observer};
 use crate::units::MIB;
 
@@ -52,5 +52,13 @@ impl Observer for CudaObserver {
 
     fn shared_memory(&self) -> Option<i64> {
         system_shmem()
+    }
+
+    fn resident(&self) -> Option<i64> {
+        self.pinned.as_ref()?.resident()
+    }
+
+    fn available(&self) -> Option<i64> {
+        system_available()
     }
 }

@@ -2,8 +2,10 @@
 
 use super::card::{Allocation, Card, TOTAL, invalid};
 use crate::model::{
-    Buffer, Cache, Context, Flag, Kernel, Kind, Object, Op, OpError, OpResult, Pattern, Raw, Reply, Setting, Side,
+    Buffer, Cache, Context, ErrorName, Flag, Kernel, Kind, Object, Op, OpError, OpResult, Pattern, Raw, Reply, Setting,
+    Side,
 };
+use crate::platform::at_once::interleaved;
 use crate::platform::{Backend, Gpu, Host};
 use std::collections::HashMap;
 
@@ -16,6 +18,7 @@ pub struct Sim {
     /// 0 is the primary context.
     context: Option<u64>,
     last_id: u64,
+    in_callback: bool,
     /// What this process sees of its parent's buffers.
     views: HashMap<u64, Pattern>,
 }
@@ -121,6 +124,7 @@ impl Sim {
                 return Ok(range);
             }
             Object::Graph => return Err(unmodelled("graphs")),
+            Object::HeapBlock | Object::Cublas | Object::Cufft => return Err(unmodelled(kind)),
             Object::Stream | Object::Event | Object::Module | Object::Range | Object::View => {}
         }
         Ok(handle)
@@ -148,6 +152,26 @@ impl Backend for Sim {
             Op::Query { address } => {
                 let buffer_id = self.card_at(address).allocations.get(&address).map(|allocation| allocation.id);
                 return Ok(Reply { buffer_id, ..Reply::default() });
+            }
+            Op::Alloc { .. } | Op::Free { .. } if self.in_callback => {
+                return Err(OpError::call("the call", ErrorName::NotPermitted.code()));
+            }
+            Op::AtOnce { ref threads } => return interleaved(threads, self),
+            Op::Free { buffer: Buffer { address: 0, .. }, .. } => self.context().map(drop)?,
+            Op::Unregister { buffer } => self.card_at(buffer.address).unregister(buffer.address)?,
+            Op::Register { buffer } => {
+                self.last_id += 1;
+                let id = self.last_id;
+                self.card_at(buffer.address).register_again(buffer.address, id)?;
+            }
+            Op::Download { .. } | Op::RecordStream { .. } => return Err(unmodelled("frameworks")),
+            Op::Spin { .. } => return Err(unmodelled("this launch")),
+            Op::BeginCapture { .. }
+            | Op::EndCapture { .. }
+            | Op::AbandonCapture
+            | Op::LaunchGraph { .. }
+            | Op::DestroyGraph { .. } => {
+                return Err(unmodelled("graphs"));
             }
             Op::Alloc { of: 1.., .. } => return Err(OpError::call("cuMemHostRegister", 712)),
             Op::Alloc { size, kind, pool, ref flags, .. } => {
@@ -222,6 +246,8 @@ impl Backend for Sim {
                 self.fill(buffer, byte, Side::Device)?
             }
             Raw::Kernel { .. } | Raw::Graph { .. } => return Err(unmodelled("this launch")),
+            Raw::HeapRoom => return Err(unmodelled("the device's heap")),
+            Raw::Callback(stream) => self.in_callback = stream.is_some(),
             Raw::SyncEvent { .. } => self.sync(0),
             Raw::Context(Context::Primary) => self.context = Some(0),
             Raw::Context(Context::Created(handle)) => self.context = Some(handle),

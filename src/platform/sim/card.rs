@@ -2,7 +2,7 @@
 
 use super::heap::Heap;
 use super::pool::Pool;
-use crate::model::{Buffer, Kind, OpError, OpResult, Pattern, Reply};
+use crate::model::{Buffer, ErrorName, Kind, OpError, OpResult, Pattern, Reply};
 use crate::platform::{BATCH, BLOCK};
 use crate::units::{GIB, KIB, MIB, round_up};
 use std::collections::{BTreeMap, HashMap};
@@ -46,6 +46,8 @@ pub struct Card {
     handles: HashMap<u64, (i64, u64)>,
     handle_bytes: i64,
     pub allocations: HashMap<u64, Allocation>,
+    /// Registered buffers whose pages have been unlocked, and are still mapped.
+    unregistered: HashMap<u64, Allocation>,
     /// The extents of managed memory that are on the device.
     resident: HashMap<u64, i64>,
     managed: i64,
@@ -166,6 +168,19 @@ impl Card {
             }
             _ => Err(invalid("the free")),
         }
+    }
+
+    pub fn unregister(&mut self, address: u64) -> OpResult<()> {
+        let allocation = self.allocations.remove(&address).ok_or_else(|| invalid("cuMemHostUnregister"))?;
+        self.unregistered.insert(address, allocation);
+        Ok(())
+    }
+
+    pub fn register_again(&mut self, address: u64, id: u64) -> OpResult<()> {
+        let is_locked = || OpError::call("cuMemHostRegister", ErrorName::AlreadyRegistered.code());
+        let allocation = self.unregistered.remove(&address).ok_or_else(is_locked)?;
+        self.allocations.insert(address, Allocation { id, ..allocation });
+        Ok(())
     }
 
     /// The host has waited for one stream, or with `None` for all.

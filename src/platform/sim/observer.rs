@@ -49,4 +49,13 @@ impl Observer for SimObserver {
     fn shared_memory(&self) -> Option<i64> {
         None
     }
+
+    /// A simulated process has no ordinary memory but what it has pinned.
+    fn resident(&self) -> Option<i64> {
+        self.sum(|reply| reply.host)
+    }
+
+    fn available(&self) -> Option<i64> {
+        Some(-self.resident()? - self.child.and_then(|child| child.host).unwrap_or(0))
+    }
 }

@@ -8,16 +8,23 @@ use crate::platform::{BATCH, BLOCK};
 use crate::units::Size;
 
 impl Writer<'_> {
-    fn group(&mut self, name: &Name) -> String {
-        self.program.identifier("n", name)
+    pub fn group(&mut self, name: &Name) -> String {
+        self.program.identifier(if self.on_threads { "t" } else { "n" }, name)
     }
 
     pub fn handle(&mut self, name: &Option<Name>) -> String {
-        name.as_ref().map_or_else(|| "0".into(), |name| format!("{}.at[0].address", self.group(name)))
+        name.as_ref().map_or_else(|| "0".into(), |name| format!("{}.at[0].address", self.program.identifier("n", name)))
     }
 
-    fn stream(&mut self, name: &Option<Name>) -> String {
+    pub fn stream(&mut self, name: &Option<Name>) -> String {
+        if self.is_capturing() {
+            return "capturing".into();
+        }
         format!("(CUstream){}", self.handle(name))
+    }
+
+    fn is_capturing(&self) -> bool {
+        self.program.is_deferred && !self.on_threads
     }
 
     fn pool(&mut self, name: &Option<Name>) -> String {
@@ -53,7 +60,7 @@ impl Writer<'_> {
     }
 
     fn new_member(&mut self, name: &Name, bytes: &str, kind: &str) -> String {
-        format!("add(&{}, {bytes}, {})", self.group(name), kind.to_uppercase())
+        format!("add(&{}, {bytes}, {})", self.group(name), kind.to_uppercase().replace('-', "_"))
     }
 
     pub fn warm_up(&mut self, kind: Kind) {
@@ -112,6 +119,12 @@ impl Writer<'_> {
                 let call = self.release(free);
                 return self.take(free, &call);
             }
+            Action::FreeNull(kind) => format!("release(scratch(0), {}, 0, 0)", kind.to_string().to_uppercase()),
+            Action::Repin(name) => return self.each(name, "repin(b);"),
+            Action::Touch(name, _) if self.is_capturing() => return self.each(name, "capture_touch(b);"),
+            Action::Sync(None) if self.is_capturing() => "cuStreamSynchronize(capturing)".into(),
+            // Only frameworks have these, so `export` has refused the case.
+            Action::Download(_) | Action::RecordStream { .. } => return,
             Action::Create(create) => return self.create(create),
             Action::Destroy(destroy) => return self.take(destroy, "destroy(b)"),
             Action::Launch(launch) => return self.launch(launch),
@@ -209,7 +222,10 @@ impl Writer<'_> {
             Object::Mapping => format!("map(b, {of}.at[0].address, {})", self.handle(&create.range)),
             Object::View => format!("open_view(b, \"{of}\")"),
             Object::Graph => format!("create_graph(b, {})", u8::from(create.frees)),
-            Object::Pool | Object::Context | Object::Handle => format!("create_{}(b)", create.kind),
+            Object::HeapBlock => "take_from_heap(b)".into(),
+            Object::Pool | Object::Context | Object::Handle | Object::Cublas | Object::Cufft => {
+                format!("create_{}(b)", create.kind)
+            }
         };
         let member = self.new_member(&create.name, bytes.as_deref().unwrap_or("0"), &create.kind.to_string());
         self.make(&member, create.count, &call);
@@ -220,7 +236,7 @@ impl Writer<'_> {
         match (&launch.work, &launch.buffer) {
             (Work::Graph(graph), buffer) => {
                 let graph = format!("{}.at[0]", self.group(graph));
-                self.line(format!("CHECK(cuGraphLaunch((CUgraphExec){graph}.address, {stream}));"));
+                self.line(format!("CHECK(launch_graph(&{graph}, {stream}));"));
                 if let Some(buffer) = buffer {
                     let member = self.new_member(buffer, &format!("{graph}.size"), "pooled");
                     self.line(format!("b = {member}, b->address = {graph}.allocation, b->stream = {stream};"));

@@ -14,21 +14,39 @@
 #define PIECE (4 * MiB)
 #define HELPER static __attribute__((unused))
 
-enum { DEVICE, MANAGED, PINNED, REGISTERED, POOLED, VMM, STREAM, EVENT, POOL, CONTEXT, MODULE, GRAPH, RANGE, HANDLE, MAPPING, VIEW };
+enum { DEVICE, MANAGED, PINNED, REGISTERED, POOLED, VMM, STREAM, EVENT, POOL, CONTEXT, MODULE, GRAPH, HEAP_BLOCK, CUBLAS, CUFFT, RANGE, HANDLE, MAPPING, VIEW };
 enum { FORWARD, REVERSE, SHUFFLED };
 enum { HOME, FROM_DEVICE, FROM_HOST };
 
 /* A buffer, or an object with its handle as the address. Its first `known` bytes are all `byte`. */
-typedef struct { CUdeviceptr address, allocation; long long size, known; int kind, byte; CUstream stream; CUgraph graph; CUcontext context; } Buffer;
+typedef struct Buffer {
+    CUdeviceptr address, allocation;
+    long long size, known;
+    int kind, byte;
+    CUstream stream;
+    CUgraph graph;
+    CUcontext context;
+    CUresult (*destroy)(struct Buffer *); /* For the kinds that this part does not know. */
+    long made_by;                         /* The number of the capture that made it, or 0. */
+} Buffer;
 typedef struct Group { Buffer *at; long count, room; int listed; struct Group *next; } Group;
-typedef struct { long long device, host; } Reading;
+typedef struct { long long device, host, heap, rss, system; } Reading;
+/* A reading, and the most that `device` has read since. */
+typedef struct Mark { Reading then; long long most; int listed; struct Mark *next; } Mark;
 
 static CUdevice device;
 static CUcontext context, primary[GPUS];
 static Reading base, now, zero;
-static Group *groups, taken;
-static Buffer *b;
-static int quiet, missed, attempting, failure, made_graph, generation;
+static Mark baseline, *marks;
+static Group *groups;
+static __thread Group taken;
+static __thread Buffer *b;
+/* Threads that run at once have names of their own, and print nothing. */
+static __thread int is_at_once;
+static long capture_number;
+static long long (*heap_room)(void), (*heap_meter)(void);
+static void (*after_a_launch)(Buffer *, CUstream);
+static int quiet, wants_ordinary, missed, attempting, failure, made_graph, generation;
 static long long child_host, total, managed;
 static void (*touch_managed)(Buffer *);
 
@@ -48,7 +66,11 @@ HELPER void failed(int code, int expected) {
 
 /* ---- readings: a loop prints those of its last pass ---- */
 
-#define REPEAT(times) for (long long pass = 0, hushed = 0; quiet -= (int)hushed, hushed = pass < (times) - 1, quiet += (int)hushed, pass < (times); pass++)
+HELPER int hush(int before, int wanted) {
+    if (!is_at_once) quiet += wanted - before;
+    return wanted;
+}
+#define REPEAT(times) for (long long pass = 0, hushed = 0; hushed = hush((int)hushed, pass < (times) - 1), pass < (times); pass++)
 
 /* Pinned memory is mapped as shared pages of /dev/zero. */
 static long long pinned_bytes(void) {
@@ -62,17 +84,52 @@ static long long pinned_bytes(void) {
     return (long long)sum;
 }
 
+/* The sum of the numbers that `format` finds in the lines of a file. */
+static long long sum_in(const char *path, const char *format) {
+    char line[256];
+    long long number, sum = 0;
+    FILE *file = fopen(path, "r");
+    while (file && fgets(line, sizeof line, file))
+        if (sscanf(line, format, &number) == 1) sum += number;
+    if (file) fclose(file);
+    return sum;
+}
+
+/* Freed pages wait on a list for each CPU, and MemAvailable leaves those out. */
+static void read_ordinary_memory(void) {
+    long long page = sysconf(_SC_PAGESIZE);
+    now.rss = sum_in("/proc/self/statm", "%*s %lld") * page - base.rss;
+    now.system = -sum_in("/proc/meminfo", "MemAvailable: %lld") * KiB - sum_in("/proc/zoneinfo", " count: %lld") * page - base.system;
+}
+
 static void read_meters(void) {
     size_t free_bytes, total_bytes;
+    if (heap_meter) now.heap = -heap_meter() - base.heap;
+    if (wants_ordinary) read_ordinary_memory();
     now.device = -base.device, now.host = pinned_bytes() + child_host - base.host;
     for (int gpu = 0; gpu < GPUS; gpu++) {
         CHECK(cuCtxSetCurrent(primary[gpu])), CHECK(cuMemGetInfo(&free_bytes, &total_bytes));
         now.device -= (long long)free_bytes, total = (long long)total_bytes;
     }
     CHECK(cuCtxSetCurrent(context));
+    for (Mark *mark = marks; mark; mark = mark->next)
+        if (now.device > mark->most) mark->most = now.device;
 }
 
-static void rebase(void) { base = zero, read_meters(), base = now; }
+static void take_baseline(void) { base = zero, read_meters(), base = now; }
+
+static void set_mark(Mark *mark) {
+    if (!mark->listed) mark->listed = 1, mark->next = marks, marks = mark;
+    mark->then = now, mark->most = now.device;
+}
+
+/* The heap is first read after `setup`, which may have set its size. */
+static void rebase(void) {
+    heap_meter = heap_room;
+    take_baseline();
+    now = zero;
+    set_mark(&baseline);
+}
 
 HELPER void reading(int line, const char *step) {
     read_meters();
@@ -95,14 +152,14 @@ HELPER long long share(long long millionths_of_a_percent) { return (long long)((
 /* ---- names ---- */
 
 HELPER Buffer *add(Group *group, long long size, int kind) {
-    if (!group->listed) group->listed = 1, group->next = groups, groups = group;
+    if (!group->listed && !is_at_once) group->listed = 1, group->next = groups, groups = group;
     if (group->count == group->room) group->at = (Buffer *)realloc(group->at, (size_t)(group->room = 2 * group->room + 1) * sizeof(Buffer));
     Buffer *added = (Buffer *)memset(&group->at[group->count++], 0, sizeof(Buffer));
-    added->size = size, added->kind = kind, added->context = context, added->byte = -1, added->known = 0;
+    added->size = size, added->kind = kind, added->context = context, added->byte = -1, added->made_by = capture_number;
     return added;
 }
 
-HELPER Buffer *scratch(long long size) { static Buffer one; one.size = size; return &one; }
+HELPER Buffer *scratch(long long size) { static Buffer one; one.address = 0, one.size = size; return &one; }
 
 HELPER void take(Group *group, long every, int order) {
     long kept = 0;
@@ -158,7 +215,7 @@ static void use_gpu(int gpu) { use_context(primary[gpu]); }
 static void start(void) {
     CHECK(cuInit(0));
     for (int gpu = 0; gpu < GPUS; gpu++) CHECK(cuDeviceGet(&device, gpu)), CHECK(cuDevicePrimaryCtxRetain(&primary[gpu], device));
-    rebase();
+    take_baseline();
 }
 
 HELPER void after_reset(void) {
@@ -233,7 +290,13 @@ HELPER CUresult map(Buffer *it, CUmemGenericAllocationHandle handle, CUdeviceptr
     return cuMemSetAccess(range, blocks(it->size), &access, 1);
 }
 
+HELPER CUresult launch_graph(Buffer *it, CUstream stream) {
+    if (after_a_launch) after_a_launch(it, stream);
+    return cuGraphLaunch((CUgraphExec)it->address, stream);
+}
+
 HELPER CUresult destroy(Buffer *it) {
+    if (it->destroy) return it->destroy(it);
     switch (it->kind) {
     case STREAM:
         for (Group *group = groups; group; group = group->next)
@@ -299,12 +362,18 @@ HELPER int release(Buffer *it, int kind, long long offset, CUstream stream) {
     return code;
 }
 
+HELPER void repin(Buffer *it) {
+    CHECK(cuCtxSynchronize());
+    CHECK(cuMemHostUnregister((void *)it->address));
+    CHECK(cuMemHostRegister((void *)it->address, (size_t)it->size, 0));
+}
+
 static int on_host(Buffer *it) { return it->kind == PINNED || it->kind == REGISTERED; }
-static int next_byte(Buffer *it) { static int count; it->known = it->size; return it->byte = ++count % 255 + 1; }
+static int next_byte(Buffer *it) { static int count; it->known = it->size; return it->byte = __sync_add_and_fetch(&count, 1) % 255 + 1; }
 
 /* Moves the first `size` bytes from or to pageable memory, and says whether they were all `byte`. */
 static int transfer(Buffer *it, long long size, int byte, int up) {
-    static unsigned char pageable[PIECE];
+    unsigned char *pageable = (unsigned char *)malloc(PIECE);
     int intact = 1;
     CHECK(cuCtxSynchronize());
     for (long long offset = 0; offset < size; offset += PIECE) {
@@ -315,6 +384,7 @@ static int transfer(Buffer *it, long long size, int byte, int up) {
         else CHECK(up ? cuMemcpyHtoD(at, pageable, length) : cuMemcpyDtoH(pageable, at, length));
         intact &= pageable[0] == byte && !memcmp(pageable, pageable + 1, length - 1);
     }
+    free(pageable);
     return CHECK(cuCtxSynchronize()), intact;
 }
 

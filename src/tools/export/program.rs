@@ -24,7 +24,8 @@ pub fn export(name: &str, case: &Case, allocator: &str) -> Result<String, Error>
     if let Some(lacking) = profile.describe().lacks(&case.needs) {
         return cannot(&format!("it lacks {lacking}"));
     }
-    let program = Program { name, case, profile, identifiers: HashMap::new(), body: String::new(), depth: 1 };
+    let program =
+        Program { name, case, profile, identifiers: HashMap::new(), body: String::new(), depth: 1, is_deferred: false };
     Ok(match profile.engine {
         Engine::Python(library) => python::write(program, library),
         Engine::Driver | Engine::Runtime | Engine::Cudarc => c::write(program),
@@ -38,6 +39,8 @@ pub struct Program<'a> {
     identifiers: HashMap<String, String>,
     pub body: String,
     pub depth: usize,
+    /// Whether the steps in hand are in a capture or on threads at once, and so have no readings.
+    pub is_deferred: bool,
 }
 
 impl Program<'_> {
@@ -89,7 +92,9 @@ impl Program<'_> {
                 .map(|(_, amount)| *amount)
         };
         let limits = Meter::asserted().map(|meter| (meter, named(meter).or((!steady).then_some(Amount::ZERO))));
-        (self.case.rounds_for(steady), limits.collect())
+        let heap =
+            named(Meter::Heap).or((!steady && self.case.needs.meters.contains(&Meter::Heap)).then_some(Amount::ZERO));
+        (self.case.rounds_for(steady), limits.chain(heap.map(|amount| (Meter::Heap, Some(amount)))).collect())
     }
 }
 

@@ -79,51 +79,114 @@ fn function(program: &mut Program, title: &str, steps: &[Step], functions: &mut 
 fn suite(program: &mut Program, steps: &[Step], functions: &mut String) {
     let empty = program.body.len();
     for step in steps {
-        let mut label = step.action.label();
-        let mut nested = |program: &mut Program, head: String, steps: &[Step]| {
-            program.line(head);
-            program.depth += 1;
-            suite(program, steps, functions);
-            program.depth -= 1;
-        };
+        let mut label = program.case.label(step);
         match &step.action {
             Action::Block(block, inner) => {
                 label = format!("after {}", step.action.word());
-                match block {
-                    Block::Repeat(times) => nested(program, format!("for _ in case.repeat({times}):"), inner),
-                    Block::Threads(count) => nested(program, format!("for _ in case.threads({count}):"), inner),
-                    Block::Gpu(gpu) => nested(program, format!("with case.on_gpu({gpu}):"), inner),
-                    Block::Process(ending) => {
-                        let title = format!("process_{}", step.id);
-                        function(program, &title, inner, functions);
-                        program.line(format!(
-                            "case.process(\"{title}\", kill={}, line={})",
-                            if *ending == Ending::Kill { "True" } else { "False" },
-                            step.at.line
-                        ));
-                    }
-                    // No framework has this, so `export` has refused the case.
-                    Block::Context(_) => {}
-                }
+                self::block(program, step, block, inner, functions);
             }
             Action::Expect(expect) if !expect.applies_to(program.profile.name) => continue,
             Action::Fails { step, with } => {
-                program.line(format!("with case.fails({}): {}", with.map_or(0, ErrorName::code), call(&step.action)))
+                let head = format!("with case.fails({}):", with.map_or(0, ErrorName::code));
+                if let Action::Block(block, inner) = &step.action {
+                    indented(program, &head, |program| self::block(program, step, block, inner, functions));
+                } else {
+                    program.line(format!("{head} {}", call(&step.action)));
+                }
             }
             action => program.line(call(action)),
         }
-        program.line(format!("case.reading({}, {})", step.at.line, literal(label)));
+        if !program.is_deferred {
+            program.line(format!("case.reading({}, {})", step.at.line, literal(label)));
+        }
     }
     if program.body.len() == empty {
         program.line("pass");
     }
 }
 
+fn indented(program: &mut Program, head: &str, write: impl FnOnce(&mut Program)) {
+    program.line(head);
+    program.depth += 1;
+    write(program);
+    program.depth -= 1;
+}
+
+fn switch(value: bool) -> &'static str {
+    if value { "True" } else { "False" }
+}
+
+fn block(program: &mut Program, step: &Step, block: &Block, steps: &[Step], functions: &mut String) {
+    let mut under =
+        |program: &mut Program, head: String| indented(program, &head, |program| suite(program, steps, functions));
+    match block {
+        Block::Repeat(times) => under(program, format!("for _ in case.repeat({times}):")),
+        Block::Threads(count) => under(program, format!("for _ in case.threads({count}):")),
+        Block::Gpu(gpu) => under(program, format!("with case.on_gpu({gpu}):")),
+        Block::Each(each) => {
+            // A loop prints the readings of its last pass.
+            let (earlier, last) = steps.split_at(steps.len() - steps.len() / each.passes.len());
+            indented(program, "with case.hushed():", |program| suite(program, earlier, functions));
+            suite(program, last, functions);
+        }
+        Block::AtOnce(count) => {
+            program.is_deferred = true;
+            under(program, format!("for _ in case.at_once({count}):"));
+            program.is_deferred = false;
+        }
+        Block::Capture(capture) => {
+            program.is_deferred = true;
+            let (graph, on, pool) = (name(&capture.name), name(&capture.stream), stream(&capture.pool));
+            under(program, format!("with case.capture({graph}, {on}, pool={pool}):"));
+            program.is_deferred = false;
+        }
+        Block::Process(ending) => {
+            let title = format!("process_{}", step.id);
+            function(program, &title, steps, functions);
+            program.line(format!(
+                "case.process(\"{title}\", kill={}, line={})",
+                switch(*ending == Ending::Kill),
+                step.at.line
+            ));
+        }
+        // No framework has these, so `export` has refused the case.
+        Block::Context(_) | Block::Callback(_) => {}
+    }
+}
+
+fn launch(launch: &Launch) -> String {
+    let on = format!("stream=case.stream({})", stream(&launch.stream));
+    match &launch.work {
+        Work::Graph(graph) => format!("case.launch_graph({}, {on})", name(graph)),
+        Work::Kernel(Kernel::Spin) => {
+            format!("case.do(\"spin\", {on}, nanoseconds={})", launch.time.unwrap_or_default().as_nanos())
+        }
+        Work::Kernel(kernel) => {
+            let size = launch.size.map(|size| format!(", size={size}")).unwrap_or_default();
+            format!("case.do(\"call\", name=\"{kernel}\", {on}{size})")
+        }
+    }
+}
+
 fn call(action: &Action) -> String {
     match action {
+        Action::Download(download) => format!(
+            "case.each({}, \"download\", stream=case.stream({}), blocking={})",
+            name(&download.name),
+            stream(&download.stream),
+            switch(download.blocking)
+        ),
+        Action::RecordStream { name: buffer, stream } => {
+            format!("case.each({}, \"record_stream\", stream=case.stream({}))", name(buffer), name(stream))
+        }
+        Action::Repin(buffer) => format!("case.repin({})", name(buffer)),
         Action::Alloc(alloc) => {
+            let upload = match alloc.content {
+                Content::Unset => String::new(),
+                Content::Uploaded { blocking } => format!(", upload=True, blocking={}", switch(blocking)),
+            };
             format!(
-                "case.alloc({}, {}, \"{}\", count={}, stream={})",
+                "case.alloc({}, {}, \"{}\", count={}, stream={}{upload})",
                 name(&alloc.name),
                 size(alloc.size),
                 alloc.kind,
@@ -139,19 +202,12 @@ fn call(action: &Action) -> String {
         Action::Touch(buffer, from) => format!("case.touch({}, {})", name(buffer), optional(*from)),
         Action::Verify(buffer) => format!("case.verify({})", name(buffer)),
         Action::Copy { from, to } => format!("case.copy({}, {})", name(from), name(to)),
-        Action::Prefetch(buffer, to) => {
-            format!("[case.do(\"prefetch\", buffer=buffer, to=\"{to}\") for buffer in case.names[{}]]", name(buffer))
-        }
+        Action::Prefetch(buffer, to) => format!("case.each({}, \"prefetch\", to=\"{to}\")", name(buffer)),
         Action::Sync(on) => format!("case.do(\"sync\", stream=case.stream({}))", stream(on)),
         Action::Trim(cache) => format!("case.do(\"trim\", cache={})", optional(*cache)),
         Action::Reset => "case.reset()".into(),
-        Action::Mark(mark) => format!("case.marks[{}] = case.read()", name(mark)),
-        Action::Launch(launch) => match launch.work {
-            Work::Kernel(kernel) => {
-                format!("case.do(\"call\", name=\"{kernel}\", stream=case.stream({}))", stream(&launch.stream))
-            }
-            Work::Graph(_) => "pass".into(),
-        },
+        Action::Mark(mark) => format!("case.mark({})", name(mark)),
+        Action::Launch(launch) => self::launch(launch),
         Action::Expect(expect) => {
             let amounts: Vec<String> =
                 expect.amounts.iter().map(|(meter, amount)| format!("\"{meter}\": ({})", bounds(*amount))).collect();
@@ -164,6 +220,7 @@ fn call(action: &Action) -> String {
         }
         // Only the driver has the rest, so `export` has refused the case.
         Action::Advise(..)
+        | Action::FreeNull(_)
         | Action::Attach { .. }
         | Action::TrimPool { .. }
         | Action::Set { .. }

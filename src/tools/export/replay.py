@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from memback_adapter import Adapter, Message
@@ -27,12 +26,30 @@ def pinned_bytes() -> int:
     return sum(int(end, 16) - int(start, 16) for start, end in ranges)
 
 
+def ordinary_memory() -> Reading:
+    """Freed pages wait on a list for each CPU, and MemAvailable leaves those out."""
+
+    def sum_in(path: str, key: str) -> int:
+        with suppress(OSError), open(path) as file:
+            return sum(int(fields[1]) for fields in map(str.split, file) if fields[:1] == [key])
+        return 0
+
+    waiting = sum_in("/proc/zoneinfo", "count:") * os.sysconf("SC_PAGESIZE")
+    available = sum_in("/proc/meminfo", "MemAvailable:") * KiB + waiting
+    return {"rss": sum_in("/proc/self/status", "VmRSS:") * KiB, "system": -available}
+
+
 class Replay:
     def __init__(self, adapter: Adapter, kinds: list[str], gpus: int) -> None:
         self.adapter, self.kinds, self.gpus = adapter, kinds, gpus
         self.names: dict[str, list[Message]] = {}
         self.freed: dict[str, Message] = {}
         self.marks: dict[str, Reading] = {}
+        # The most that `device` has read since each mark, and under None since the baseline.
+        self.peaks: dict[str | None, int] = {}
+        # Within `at_once`, the requests of the thread in hand. Within `capture`, the byte for each buffer's id.
+        self.script: list[Message] | None = None
+        self.captured: dict[int, int] | None = None
         self.base: Reading = dict.fromkeys(METERS, 0)
         self.now: Reading = {}
         self.count = self.quiet = self.child_host = 0
@@ -42,6 +59,9 @@ class Replay:
             self.warm_up()
 
     def do(self, op: str, **fields: Any) -> Message:
+        if self.script is not None:
+            self.script.append({"op": op, **fields})
+            return {"address": 0, "intact": True}
         answer = self.adapter.answer({"op": op, **fields})
         if "error" in answer:
             raise CallError(answer.get("code", 0), answer["message"])
@@ -59,9 +79,7 @@ class Replay:
         self.do("trim", cache=None)
 
     def share(self, millionths_of_a_percent: int) -> int:
-        total = ctypes.c_size_t()
-        self.adapter.driver.call("cuDeviceTotalMem_v2", ctypes.byref(total), self.adapter.driver.device)
-        return total.value * millionths_of_a_percent // 10**8 // (2 * MiB) * (2 * MiB)
+        return self.adapter.driver.total_bytes() * millionths_of_a_percent // 10**8 // (2 * MiB) * (2 * MiB)
 
     def read(self) -> Reading:
         answers = []
@@ -71,7 +89,20 @@ class Replay:
         now = {"device": -sum(answer["free"] for answer in answers), "host": pinned_bytes() + self.child_host}
         now |= {m: sum(answer[m] for answer in answers) for m in METERS[2:] if answers[0][m] is not None}
         self.now = {meter: value - self.base.get(meter, 0) for meter, value in now.items()}
+        self.peaks = {mark: max(most, self.now["device"]) for mark, most in self.peaks.items()}
         return self.now
+
+    def rebase(self) -> None:
+        self.base, self.peaks = self.read() | ordinary_memory(), {None: 0}
+
+    def read_all(self) -> Reading:
+        """With the meters that are not printed."""
+        return self.read() | {meter: value - self.base[meter] for meter, value in ordinary_memory().items()}
+
+    def mark(self, name: str) -> None:
+        now = self.read_all()
+        self.marks[name] = now | {"peak": now["device"]}
+        self.peaks[name] = now["device"]
 
     def reading(self, line: int, step: str) -> None:
         now = self.read()
@@ -85,13 +116,20 @@ class Replay:
             yield number
             self.quiet -= number < times
 
+    @contextmanager
+    def hushed(self) -> Iterator[None]:
+        self.quiet += 1
+        yield
+        self.quiet -= 1
+
     def expect(self, bounds: dict[str, tuple[int, int]], since: str | None = None, within: float = 0) -> None:
         # Managed memory reaches the device in batches of 128 MiB.
         slack = 128 * MiB - 1 if "managed" in self.kinds else 0
         deadline = time.monotonic() + within
         while True:
             then = self.marks[since] if since else {}
-            values = {meter: value - then.get(meter, 0) for meter, value in self.read().items() if meter in bounds}
+            now = self.read_all() | {"peak": self.peaks[since]}
+            values = {meter: value - then.get(meter, 0) for meter, value in now.items() if meter in bounds}
             misses = {m: v for m, v in values.items() if not bounds[m][0] - slack <= v <= bounds[m][1] + slack}
             if not misses or time.monotonic() >= deadline:
                 break
@@ -107,7 +145,16 @@ class Replay:
         made_on = {"gpu": self.adapter.gpu}
         self.names.setdefault(name, []).extend(self.do("create_stream") | made_on for _ in range(count))
 
-    def alloc(self, name: str, size: int, kind: str = "device", count: int = 1, stream: str | None = None) -> None:
+    def alloc(
+        self,
+        name: str,
+        size: int,
+        kind: str = "device",
+        count: int = 1,
+        stream: str | None = None,
+        upload: bool = False,
+        blocking: bool = True,
+    ) -> None:
         for _ in range(count):
             if kind == "managed":
                 live = sum(b["size"] for group in self.names.values() for b in group if b.get("kind") == "managed")
@@ -115,7 +162,8 @@ class Replay:
                     sys.exit("refused: managed memory would take over half of the card")
             self.count += 1
             buffer = {"id": self.count, "size": size, "kind": kind, "gpu": self.adapter.gpu}
-            buffer |= self.do("alloc", stream=self.stream(stream), **buffer)
+            content = {"byte": self.pattern(buffer), "blocking": blocking} if upload else None
+            buffer |= self.do("alloc", stream=self.stream(stream), upload=content, **buffer)
             self.names.setdefault(name, []).append(buffer)
 
     def free(self, name: str, every: int = 1, order: str = "forward") -> None:
@@ -130,8 +178,19 @@ class Replay:
             self.freed[name] = member
             if "id" in member:
                 self.do("free", buffer=member, stream=0)
+            elif "writes" in member:
+                self.do("destroy_graph", graph=member["address"])
             else:
                 self.do("destroy_stream", stream=member["address"])
+
+    def each(self, name: str, op: str, **fields: Any) -> None:
+        for buffer in self.names[name]:
+            self.do(op, buffer=buffer, **fields)
+
+    def repin(self, name: str) -> None:
+        for buffer in self.names[name]:
+            self.do("unregister", buffer=buffer)
+            self.do("register", buffer=buffer)
 
     def pattern(self, buffer: Message) -> int:
         self.count += 1
@@ -140,8 +199,11 @@ class Replay:
 
     def touch(self, name: str, side: str | None = None) -> None:
         for buffer in self.names[name]:
-            home = "host" if buffer["kind"] == "pinned" else "device"
-            self.do("fill", buffer=buffer, byte=self.pattern(buffer), **{"from": side or home})
+            home = "host" if buffer["kind"] in ("pinned", "registered") else "device"
+            byte = self.pattern(buffer if self.captured is None else dict(buffer))
+            self.do("fill", buffer=buffer, byte=byte, **{"from": side or home})
+            if self.captured is not None:
+                self.captured[buffer["id"]] = byte
 
     def verify(self, name: str) -> None:
         for buffer in (buffer for buffer in self.names[name] if buffer.get("known")):
@@ -191,6 +253,43 @@ class Replay:
         self.do("thread", index=0)
         self.do("end_threads")
 
+    def at_once(self, count: int) -> Iterator[int]:
+        """Writes down each thread's requests, and then runs them all together."""
+        threads = []
+        for index in range(count):
+            self.script = []
+            yield index
+            threads.append(self.script)
+        self.script = None
+        if not self.do("at_once", threads=threads)["intact"]:
+            print("# MISSED: a pattern is damaged")
+            self.missed = True
+        self.do("sync", stream=0)
+        self.do("trim", cache=None)
+
+    @contextmanager
+    def capture(self, name: str, stream: str, pool: str | None) -> Iterator[None]:
+        before, self.captured = self.count, {}
+        self.do("begin_capture", stream=self.stream(stream), pool=self.stream(pool))
+        try:
+            yield
+        except CallError:
+            self.do("abandon_capture")
+            self.names = {
+                key: group for key, group in self.names.items() if not group or group[0].get("id", 0) <= before
+            }
+            raise
+        finally:
+            writes, self.captured = self.captured, None
+        self.names.setdefault(name, []).append(self.do("end_capture") | {"writes": writes, "gpu": self.adapter.gpu})
+
+    def launch_graph(self, name: str, stream: int) -> None:
+        graph = self.names[name][0]
+        self.do("launch_graph", graph=graph["address"], stream=stream)
+        for buffer in (buffer for group in self.names.values() for buffer in group):
+            if buffer.get("id") in graph["writes"]:
+                buffer |= {"byte": graph["writes"][buffer["id"]], "known": buffer["size"]}
+
     def process(self, function: str, kill: bool, line: int) -> None:
         command = [sys.executable, sys.argv[0], function, str(self.quiet)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
@@ -210,7 +309,8 @@ class Replay:
     def run(self, functions: dict[str, Callable[[Replay], None]], rounds: int, ends: dict[str, Any]) -> None:
         """An end that is None allows what the first round keeps."""
         if len(sys.argv) > 1:
-            self.base, self.quiet = self.read(), int(sys.argv[2])
+            self.rebase()
+            self.quiet = int(sys.argv[2])
             functions[sys.argv[1]](self)
             print("done", pinned_bytes(), self.missed, flush=True)
             sys.stdin.read()
@@ -218,7 +318,8 @@ class Replay:
         print("line", *METERS, "step", sep="\t")
         self.quiet = 1
         functions["setup"](self)
-        self.base, self.quiet = self.read(), 0
+        self.rebase()
+        self.quiet = 0
         lasting = {name: group for name, group in self.names.items() if group}
         for _ in self.repeat(rounds):
             functions["steps"](self)

@@ -89,9 +89,7 @@ fn most_streams(allocator: &str) -> usize {
 }
 
 fn create_stream(number: usize) -> Step {
-    let name = format!("s{number}").into();
-    let create = Create { name, kind: Object::Stream, count: 1, size: None, of: None, range: None, frees: false };
-    Action::Create(create.into()).into()
+    Action::Create(Create::new(format!("s{number}"), Object::Stream).into()).into()
 }
 
 /// The steps for the moves, with their loops folded.

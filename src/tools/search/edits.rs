@@ -9,7 +9,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 fn rebuilt(case: &Case, edit: &impl Fn(Step) -> Vec<Step>) -> Case {
     fn rebuild(steps: Vec<Step>, edit: &impl Fn(Step) -> Vec<Step>) -> Vec<Step> {
         let each = |mut step: Step| {
-            if let Action::Block(_, inner) = &mut step.action {
+            // A loop with values is written as one piece, so its passes can be edited only once it is unwrapped.
+            if let Action::Block(block, inner) = &mut step.action
+                && !matches!(block, Block::Each(_))
+            {
                 *inner = rebuild(std::mem::take(inner), edit);
                 if inner.is_empty() {
                     return Vec::new();
@@ -52,37 +55,15 @@ pub fn changed(case: &Case, id: u32, change: impl Fn(&mut Action)) -> Case {
     })
 }
 
-fn names_used(action: &Action) -> Vec<&Name> {
-    match action {
-        Action::Alloc(alloc) => vec![&alloc.name],
-        Action::Create(create) => vec![&create.name],
-        Action::Free(free) | Action::Destroy(free) => vec![&free.name],
-        Action::Forget(name) | Action::Touch(name, _) | Action::Verify(name) | Action::Sync(Some(name)) => vec![name],
-        Action::Prefetch(name, _) | Action::Advise(name, _) | Action::Attach { name, .. } => vec![name],
-        Action::Record { event, .. } | Action::Wait { event, .. } => vec![event],
-        Action::Copy { from, to } => vec![from, to],
-        Action::Launch(launch) => launch.buffer.iter().collect(),
-        Action::Call(call) => call.words().into_iter().chain(&call.name).collect(),
-        Action::Sync(None)
-        | Action::Trim(_)
-        | Action::TrimPool { .. }
-        | Action::Reset
-        | Action::Set { .. }
-        | Action::Mark(_)
-        | Action::Expect(_)
-        | Action::Fails { .. }
-        | Action::Block(..) => Vec::new(),
-    }
-}
-
 /// For each step that makes something, its id and those of the steps that use what it made.
 pub fn lives(case: &Case) -> BTreeMap<u32, Vec<u32>> {
     let (mut maker, mut lives) = (HashMap::new(), BTreeMap::<u32, Vec<u32>>::new());
     for step in case.walk() {
-        for name in names_used(&step.action) {
+        for name in step.action.subjects() {
             let is_a_result =
                 matches!(&step.action, Action::Call(call) if call.name.iter().any(|it| it.text == name.text));
-            if is_a_result || matches!(step.action, Action::Alloc(_) | Action::Create(_)) {
+            let is_a_graph = matches!(step.action, Action::Block(Block::Capture(_), _));
+            if is_a_result || is_a_graph || matches!(step.action, Action::Alloc(_) | Action::Create(_)) {
                 maker.insert(&name.text, step.id);
             }
             maker.get(&name.text).into_iter().for_each(|maker| lives.entry(*maker).or_default().push(step.id));
@@ -96,14 +77,20 @@ pub fn numbers(action: &mut Action) -> (Option<&mut u64>, Option<&mut Size>) {
     match action {
         Action::Alloc(alloc) => (Some(&mut alloc.count), Some(&mut alloc.size)),
         Action::Create(create) => (Some(&mut create.count), create.size.as_mut()),
-        Action::Block(Block::Repeat(count) | Block::Threads(count), _) => (Some(count), None),
+        Action::Block(Block::Repeat(count) | Block::Threads(count) | Block::AtOnce(count), _) => (Some(count), None),
+        Action::Launch(launch) => (launch.size.as_mut(), None),
         Action::Block(Block::Process(_) | Block::Gpu(_) | Block::Context(_), _)
+        | Action::Block(Block::Each(_) | Block::Capture(_) | Block::Callback(_), _)
         | Action::Free(_)
         | Action::Destroy(_)
         | Action::Forget(_)
         | Action::Touch(..)
         | Action::Verify(_)
         | Action::Copy { .. }
+        | Action::FreeNull(_)
+        | Action::Download(_)
+        | Action::RecordStream { .. }
+        | Action::Repin(_)
         | Action::Prefetch(..)
         | Action::Advise(..)
         | Action::Attach { .. }
@@ -114,7 +101,6 @@ pub fn numbers(action: &mut Action) -> (Option<&mut u64>, Option<&mut Size>) {
         | Action::Set { .. }
         | Action::Record { .. }
         | Action::Wait { .. }
-        | Action::Launch(_)
         | Action::Call(_)
         | Action::Mark(_)
         | Action::Expect(_)
@@ -127,6 +113,7 @@ pub const PLAINER: &[fn(&mut Action)] = &[
     |action| {
         if let Action::Alloc(alloc) = action {
             (alloc.kind, alloc.flags, alloc.pool) = (Kind::Device, Vec::new(), None);
+            alloc.content = Content::Unset;
         }
     },
     |action| match action {
@@ -137,6 +124,10 @@ pub const PLAINER: &[fn(&mut Action)] = &[
         | Action::Forget(_)
         | Action::Verify(_)
         | Action::Copy { .. }
+        | Action::FreeNull(_)
+        | Action::Download(_)
+        | Action::RecordStream { .. }
+        | Action::Repin(_)
         | Action::Prefetch(..)
         | Action::Advise(..)
         | Action::Attach { .. }

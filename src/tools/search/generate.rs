@@ -1,5 +1,6 @@
 //! Random sequences that are valid and free all that they allocate.
 
+use super::episodes::{Drawn, episodes};
 use crate::allocator::Returns;
 use crate::case::*;
 use crate::model::*;
@@ -39,6 +40,10 @@ struct Live {
 pub struct Generator {
     runner: TestRunner,
     moves: BoxedStrategy<Vec<Move>>,
+    /// Episodes have a source of their own, so that the moves of a seed do not depend on what an allocator has.
+    episode_runner: TestRunner,
+    /// One sequence in three gets one, at some place among its steps.
+    episode: Option<BoxedStrategy<Option<(Drawn, Index)>>>,
     allocator: String,
     largest: i64,
 }
@@ -51,9 +56,19 @@ fn sizes(largest: i64) -> impl Strategy<Value = i64> {
     prop_oneof![3 => magnitudes, 1 => boundaries].prop_map(move |size| size.min(largest))
 }
 
+fn seeded(seed: u64) -> TestRunner {
+    let random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
+    TestRunner::new_with_rng(Config { failure_persistence: None, ..Config::default() }, random)
+}
+
 impl Generator {
+    fn next_episode(&mut self) -> Option<(Drawn, Index)> {
+        self.episode.as_ref()?.new_tree(&mut self.episode_runner).ok()?.current()
+    }
+
     /// Device buffers go up to `largest`, and the slower kinds to a 64th of it.
-    pub fn new(seed: u64, kinds: Vec<Kind>, largest: i64, allocator: &str) -> Generator {
+    pub fn new(seed: u64, kinds: Vec<Kind>, features: &[Feature], largest: i64, allocator: &str) -> Generator {
+        let episode = episodes(features, &kinds, sizes(largest.min(SMALL)).boxed());
         let alloc = select(kinds).prop_flat_map(move |kind| {
             let largest =
                 if kind.on_host() || kind == Kind::Managed { (largest / 64).max(largest.min(SMALL)) } else { largest };
@@ -69,10 +84,10 @@ impl Generator {
             1 => (index(), index()).prop_map(|(from, to)| Move::Copy(from, to)),
             1 => prop_oneof![Just(Move::Sync), Just(Move::Trim)],
         ];
-        let random = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
-        let runner = TestRunner::new_with_rng(Config { failure_persistence: None, ..Config::default() }, random);
         Generator {
-            runner,
+            runner: seeded(seed),
+            episode_runner: seeded(!seed),
+            episode: episode.map(|episode| proptest::option::weighted(1.0 / 3.0, (episode, any::<Index>())).boxed()),
             moves: proptest::collection::vec(one, 2..=MOST_MOVES).boxed(),
             allocator: allocator.into(),
             largest,
@@ -137,15 +152,23 @@ impl Iterator for Generator {
             let moves = self.moves.new_tree(&mut self.runner).ok()?.current();
             steps = self.steps(moves);
         }
+        let mut setup = Vec::new();
+        if let Some((episode, place)) = self.next_episode() {
+            let place = place.index(steps.len() + 1);
+            steps.splice(place..place, episode.steps.into_iter().map(|step| step.action));
+            setup = episode.setup;
+        }
         let returns = Returns::of(&self.allocator);
         // A plain free must give memory back by itself; pools and caches are allowed a sync and a trim.
         if returns != Returns::AtFree
+            || !setup.is_empty()
             || steps.iter().any(|step| matches!(step, Action::Alloc(alloc) if alloc.kind == Kind::Pooled))
         {
             steps.extend([Action::Sync(None), Action::Trim(None)]);
         }
         Some(Case {
             allocators: vec![(&self.allocator).into()],
+            setup,
             steps: steps.into_iter().map(Step::from).collect(),
             ends: (returns == Returns::Never)
                 .then(|| Ends { steady: true, no_growth: false, expect: Expect::default() })

@@ -1,6 +1,7 @@
 //! Searching for small failing cases: generating sequences, and cutting down one that fails.
 
 mod edits;
+mod episodes;
 mod generate;
 mod shrink;
 

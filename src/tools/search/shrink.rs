@@ -20,7 +20,7 @@ struct Symptom {
 }
 
 impl Symptom {
-    /// `case` has the same steps as the one that ran, with the ids of the original.
+    /// `case` has the same steps as the one that ran, with the rows of the original.
     fn of(outcome: &Outcome, case: &Case) -> Symptom {
         let judgement = &outcome.judgement;
         let problem = outcome.trace.misses.first().filter(|_| judgement.leak.is_none());
@@ -43,7 +43,7 @@ impl Symptom {
             verdict: judgement.observed,
             cause: judgement.cause(),
             broken: judgement.broken,
-            step: step.map(|(_, original)| original.id),
+            step: step.map(|(_, original)| original.row),
             detail: problem.filter(|problem| problem.meter.is_some()).and_then(|problem| problem.detail.clone()),
         }
     }

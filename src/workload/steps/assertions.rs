@@ -9,20 +9,26 @@ use crate::model::{ErrorName, Meter, OpError, Pos, Reading};
 impl<'a> Interpreter<'a, '_> {
     pub(super) fn mark(&mut self, name: &'a Name) -> Flow<Reading> {
         let reading = self.read(Effort::Exact)?;
-        self.state.progress.marks.insert(&name.text, reading);
+        let mut marked = reading;
+        // A peak is counted from what is held now.
+        marked.held[Meter::Peak] = reading[Meter::Device];
+        self.state.progress.marks.insert(&name.text, (marked, self.meters.moment()));
         Ok(reading)
     }
 
     pub(super) fn expect(&mut self, at: Pos, expect: &Expect) -> Flow<Reading> {
-        let since = expect.since.as_ref().and_then(|mark| self.state.progress.marks.get(mark.text.as_str())).copied();
+        let mark = expect.since.as_ref().and_then(|mark| self.state.progress.marks.get(mark.text.as_str())).copied();
+        let (since, moment) = (mark.map(|(reading, _)| reading), mark.map(|(_, moment)| moment).unwrap_or_default());
         let total = self.meters.session.gpu().total;
         let compared = |meter, amount, now: &Reading| compare(meter, amount, now, since.as_ref(), total);
         let holds = |now: &Reading| {
             expect.amounts.iter().all(|(meter, amount)| compared(*meter, *amount, now).missed().is_none())
         };
-        let reading = self.meters.settle(expect.within, self.state.blind_spots(), |meters| Ok(holds(meters.last())))?;
+        let reading = self
+            .meters
+            .settle(expect.within, self.state.blind_spots(), |meters| Ok(holds(&meters.last_since(moment))))?;
         for (meter, amount) in expect.amounts.iter().copied() {
-            let comparison = compared(meter, amount, &reading);
+            let comparison = compared(meter, amount, &self.meters.last_since(moment));
             self.journal.note_if_inexact(at, meter, comparison);
             if let Some(actual) = comparison.missed() {
                 let problem = Problem::new(at, format!("`{meter}` is not as expected"))

@@ -1,18 +1,34 @@
-//! The steps that run other steps: `repeat`, `threads` and `using`.
+//! The steps that run other steps: `repeat`, `threads`, `callback` and `using`.
 
 use super::interpreter::{Interpreter, Phase};
 use crate::allocator::Place;
 use crate::case::{Block, Name, Step};
 use crate::measure::{Effort, Flow};
-use crate::model::{Context, Op, OpError, OpResult};
+use crate::model::{Context, Op, OpError, OpResult, Raw};
 
 const THREAD_STACK: usize = 8 << 20;
 
 impl<'a> Interpreter<'a, '_> {
     pub(super) fn block(&mut self, step: &'a Step, block: &'a Block, steps: &'a [Step]) -> Flow {
-        self.record(step, Phase::Heading, None, || step.action.label());
+        self.run_block(step, block, steps)?;
+        if self.is_deferred() {
+            return Ok(());
+        }
+        self.journal.reach(step.at);
+        let effort = if let Block::Repeat(_) | Block::Each(_) = block { self.cheaply(step) } else { Effort::Exact };
+        let reading = self.read(effort)?;
+        self.record(step, Phase::After, Some(reading), || format!("after {}", step.action.word()));
+        Ok(())
+    }
+
+    pub(super) fn run_block(&mut self, step: &'a Step, block: &'a Block, steps: &'a [Step]) -> Flow {
+        self.record_heading(step);
         self.state.progress.depth += 1;
         let ran = match block {
+            Block::Each(_) => self.steps(steps),
+            Block::AtOnce(count) => self.at_once(step.at, *count, steps),
+            Block::Capture(capture) => self.capture(step, capture, steps),
+            Block::Callback(stream) => self.in_callbacks(stream, steps),
             Block::Repeat(times) => (0..*times).try_for_each(|_| self.steps(steps)),
             Block::Process(ending) => self.process(step, *ending, steps),
             Block::Threads(count) => self.threads(*count, steps),
@@ -20,12 +36,15 @@ impl<'a> Interpreter<'a, '_> {
             Block::Context(name) => self.within(self.place_of_context(name), |this| this.steps(steps)),
         };
         self.state.progress.depth -= 1;
+        ran
+    }
+
+    fn in_callbacks(&mut self, stream: &Option<Name>, steps: &'a [Step]) -> Flow {
+        self.raw(&Raw::Callback(Some(self.handle(stream))))?;
+        let ran = self.steps(steps);
+        let returned = self.raw(&Raw::Callback(None));
         ran?;
-        self.journal.reach(step.at);
-        let effort = if let Block::Repeat(_) = block { self.cheaply(step) } else { Effort::Exact };
-        let reading = self.read(effort)?;
-        self.record(step, Phase::After, Some(reading), || format!("after {}", step.action.word()));
-        Ok(())
+        Ok(returned.map(drop)?)
     }
 
     fn place_of_context(&self, name: &Option<Name>) -> Place {

@@ -2,10 +2,10 @@
 
 use super::interpreter::Interpreter;
 use super::names::{Group, Member, Origin};
-use crate::case::{Alloc, Footprint, Free, Name, Step};
+use crate::case::{Alloc, Content, Download, Footprint, Free, Name, Step};
 use crate::judge::{Problem, Stop};
 use crate::measure::{Effort, Flow, Halt};
-use crate::model::{Buffer, Class, CodeOp, Flag, Kind, Op, OpError, OpResult, Pattern, Pos, Reply, Side};
+use crate::model::{Buffer, Class, CodeOp, Flag, Kind, Op, OpError, OpResult, Pattern, Pos, Reply, Side, Upload};
 use crate::platform::{BLOCK, LARGEST_SHARED, SMALLEST};
 use crate::text::quoted;
 use crate::units::{MIB, round_up};
@@ -51,7 +51,8 @@ impl<'a> Interpreter<'a, '_> {
 
     /// Gives a new buffer or object its name, and learns the driver's id for it.
     pub(super) fn adopt(&mut self, origin: Origin<'a>, buffer: Buffer, stream: &Option<Name>) -> Flow {
-        let driver_id = if origin.class.memory().is_some() { self.meters.session.query(buffer.address)? } else { None };
+        let exists = origin.class.memory().is_some() && !self.is_deferred();
+        let driver_id = if exists { self.meters.session.query(buffer.address)? } else { None };
         let moves_no_meter = buffer.kind.on_host() && (origin.hidden || !self.meters.abilities.host);
         if driver_id.is_none() && moves_no_meter {
             let reason = format!("neither a meter nor a pointer query sees {} memory here", buffer.kind);
@@ -73,6 +74,11 @@ impl<'a> Interpreter<'a, '_> {
         // Frameworks round pinned memory up to a power of two.
         let rounds_up = kind == Kind::Pinned && self.caches();
         let charged = if rounds_up { (size as u64).next_power_of_two() as i64 } else { size };
+        let staging = if alloc.content == Content::Unset { Footprint::default() } else { Footprint::of_transfer(size) };
+        if let Some(deferred) = &mut self.state.progress.deferred {
+            deferred.bytes =
+                deferred.bytes.plus(Footprint::of(origin.class, charged, alloc.count)).plus(staging.times(alloc.count));
+        }
         // The bytes allocated since the last reading.
         let mut unread = 0;
         for left in (1..=alloc.count).rev() {
@@ -80,16 +86,44 @@ impl<'a> Interpreter<'a, '_> {
                 self.read(Effort::Exact)?;
                 unread = 0;
             }
-            if unread == 0 && !(failing && self.must_fail(kind, size)) {
-                self.admit(Footprint::of(origin.class, charged, left))?;
+            // An upload fills its ordinary array before it asks the card for anything.
+            let takes_nothing = failing && alloc.content == Content::Unset && self.must_fail(kind, size);
+            if unread == 0 && !takes_nothing {
+                self.admit(Footprint::of(origin.class, charged, left).plus(staging))?;
             }
             unread += size.max(SMALLEST);
             let id = self.next_id();
-            let address =
-                address(self.apply(&Op::Alloc { id, size, kind, stream, flags: alloc.flags.clone(), pool, of })?)?;
+            let upload = match alloc.content {
+                Content::Unset => None,
+                Content::Uploaded { blocking } => Some(Upload { byte: self.next_byte(), blocking }),
+            };
+            let flags = alloc.flags.clone();
+            let address = address(self.apply(&Op::Alloc { id, size, kind, stream, flags, pool, of, upload })?)?;
             self.adopt(origin, Buffer { id, address, size, kind }, &alloc.stream)?;
+            if let Some((upload, member)) = upload.zip(self.state.names.members(&alloc.name.text).last_mut()) {
+                member.pattern = Pattern::filled(size, upload.byte);
+            }
         }
         Ok(())
+    }
+
+    pub(super) fn download(&mut self, download: &Download) -> Flow {
+        let (stream, blocking) = (self.handle(&download.stream), download.blocking);
+        let sizes = self.state.names.members(&download.name.text).iter().map(|member| member.buffer.size);
+        let staging = Footprint::of_transfer(sizes.sum());
+        self.admit(staging)?;
+        self.each(&download.name, |this, buffer, _| this.apply(&Op::Download { buffer, stream, blocking }).map(drop))
+    }
+
+    /// Unregisters each member and registers its pages again, which makes it another buffer to the driver.
+    pub(super) fn repin(&mut self, name: &Name) -> Flow {
+        self.each(name, |this, buffer, index| {
+            this.apply(&Op::Unregister { buffer })?;
+            this.apply(&Op::Register { buffer })?;
+            let driver_id = this.meters.session.query(buffer.address)?.and_then(|id| this.state.suspects.allocated(id));
+            this.state.names.members(&name.text)[index].driver_id = driver_id;
+            Ok(())
+        })
     }
 
     pub(super) fn free(&mut self, free: &'a Free, failing: bool) -> Flow {
@@ -183,6 +217,9 @@ impl<'a> Interpreter<'a, '_> {
         self.each(name, |this, buffer, index| {
             let (byte, from) = (this.next_byte(), from.unwrap_or(buffer.kind.home()));
             write(this, buffer, byte, from)?;
+            if this.is_captured_write(name, buffer, byte) {
+                return Ok(());
+            }
             this.state.names.members(&name.text)[index].pattern = Pattern::filled(buffer.size, byte);
             if from == Side::Device {
                 this.populate(name, index);

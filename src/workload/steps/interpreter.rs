@@ -25,11 +25,16 @@ pub enum Phase {
 }
 
 fn row_key(step: &Step, phase: Phase) -> u64 {
-    u64::from(step.id) * 3 + phase as u64
+    u64::from(step.row) * 3 + phase as u64
 }
 
 impl<'a> Interpreter<'a, '_> {
     pub fn apply(&mut self, op: &Op) -> OpResult<Reply> {
+        if let Some(script) = self.state.progress.deferred.as_mut().and_then(|deferred| deferred.script.as_mut()) {
+            script.push(op.clone());
+            // The real answers come when the threads have run.
+            return Ok(Reply { address: Some(0), intact: Some(true), ..Reply::default() });
+        }
         self.meters.session.backend.apply(op)
     }
 
@@ -38,7 +43,21 @@ impl<'a> Interpreter<'a, '_> {
     }
 
     pub fn read(&mut self, effort: Effort) -> OpResult<Reading> {
+        if self.is_deferred() {
+            return Ok(*self.meters.last());
+        }
         self.meters.read(effort, self.state.blind_spots())
+    }
+
+    /// Whether the current step takes effect only later.
+    pub fn is_deferred(&self) -> bool {
+        self.state.progress.deferred.is_some()
+    }
+
+    /// Gives a step a row with no reading.
+    pub fn record_heading(&mut self, step: &Step) {
+        let case = self.state.case;
+        self.record(step, Phase::Heading, None, || case.label(step));
     }
 
     /// A size in bytes, on the current GPU.
@@ -76,6 +95,7 @@ impl<'a> Interpreter<'a, '_> {
         state.suspects.start_afresh(&mut self.meters.session)?;
         state.managed = None;
         state.progress.in_setup = false;
+        self.meters.request(&case.needs.meters);
         Ok(())
     }
 
@@ -124,6 +144,10 @@ impl<'a> Interpreter<'a, '_> {
     }
 
     fn step(&mut self, step: &'a Step) -> Flow {
+        if self.is_deferred() && !matches!(step.action, Action::Block(..)) {
+            self.record_heading(step);
+            return self.act(step, false);
+        }
         let mut outcome = String::new();
         let reading = match &step.action {
             Action::Block(block, steps) => return self.block(step, block, steps),
@@ -141,6 +165,7 @@ impl<'a> Interpreter<'a, '_> {
                 self.act(step, false)?;
                 let may_move_host = host_before != self.state.names.bytes.host
                     || matches!(call, Action::Trim(_) | Action::Reset)
+                    || self.state.case.needs.has(Feature::Transfers)
                     || self.state.case.code.is_some();
                 // Only a reading that is kept has to be exact.
                 let effort =
@@ -148,7 +173,8 @@ impl<'a> Interpreter<'a, '_> {
                 self.read(effort)?
             }
         };
-        self.record(step, Phase::After, Some(reading), || step.action.label() + &outcome);
+        let case = self.state.case;
+        self.record(step, Phase::After, Some(reading), || case.label(step) + &outcome);
         Ok(())
     }
 

@@ -1,9 +1,11 @@
 //! A case's steps as a workload: the interpreter, what its names stand for, and the safety limits.
 
 mod assertions;
+mod at_once;
 mod blocks;
 mod buffers;
 mod calls;
+mod capture;
 mod child;
 mod interpreter;
 mod names;

@@ -89,6 +89,8 @@ impl<'a> Names<'a> {
     }
 
     pub fn add(&mut self, origin: Origin<'a>, member: Member) {
+        // The sums go by the group's first pass, both now and when it is freed.
+        let origin = self.group(origin.name).map_or(origin, |group| group.origin);
         self.bytes = self.bytes.plus(origin.footprint(member.buffer));
         self.hidden_from_host_meter += usize::from(origin.hides_from_host_meter());
         self.large_device_bytes += origin.large_device_bytes(member.buffer);
@@ -139,6 +141,22 @@ impl<'a> Names<'a> {
         groups.sort_by_key(|group| std::cmp::Reverse(group.members.first().map(|member| member.buffer.id)));
         groups.iter().for_each(|group| self.subtract(group));
         groups
+    }
+
+    /// The live names whose first member has a later id than this.
+    pub fn made_after(&self, id: u64) -> Vec<&'a str> {
+        let is_later = |group: &&Group| group.members.first().is_some_and(|member| member.buffer.id > id);
+        self.live.values().filter(is_later).map(|group| group.origin.name).collect()
+    }
+
+    /// Drops a name whose buffers never came to be.
+    pub fn discard(&mut self, name: &str) {
+        self.take(&Free::new(name));
+        self.freed.remove(name);
+    }
+
+    pub fn discard_after(&mut self, id: u64) {
+        self.made_after(id).into_iter().for_each(|name| self.discard(name));
     }
 
     pub fn forget(&mut self, name: &str) {

@@ -6,7 +6,8 @@ use super::interpreter::Interpreter;
 use super::names::{Group, Origin};
 use crate::allocator::Place;
 use crate::case::{Action, Create, Footprint, Launch, Name, Step, Work};
-use crate::measure::{Flow, Leftovers};
+use crate::judge::{Problem, Stop};
+use crate::measure::{Flow, Halt, Leftovers};
 use crate::model::{Advice, Buffer, Class, Context, Kernel, Kind, Object, Op, OpError, OpResult, Raw, Setting, Side};
 use crate::units::KIB;
 
@@ -14,11 +15,20 @@ use crate::units::KIB;
 const LOCAL_ARRAY: i64 = 16 * KIB;
 
 impl<'a> Interpreter<'a, '_> {
-    /// Carries out a step that is no block and reads no meter.
+    /// Carries out a step that makes calls, and takes no reading after it.
     pub(super) fn act(&mut self, step: &'a Step, failing: bool) -> Flow {
         match &step.action {
             Action::Alloc(alloc) => self.alloc(step, alloc, failing),
             Action::Free(free) => self.free(free, failing),
+            Action::FreeNull(kind) => {
+                self.call(Op::Free { buffer: Buffer { id: 0, address: 0, size: 0, kind: *kind }, stream: 0 })
+            }
+            Action::Download(download) => self.download(download),
+            Action::RecordStream { name, stream } => {
+                let stream = self.handle_of(stream);
+                self.each(name, |this, buffer, _| this.apply(&Op::RecordStream { buffer, stream }).map(drop))
+            }
+            Action::Repin(name) => self.repin(name),
             Action::Create(create) => self.create(step, create),
             Action::Destroy(destroy) => {
                 self.state.names.take(destroy).iter().try_for_each(|group| Ok(self.destroy(group)?))
@@ -50,14 +60,21 @@ impl<'a> Interpreter<'a, '_> {
                 self.call_driver(Raw::Set { setting: *setting, value, pool: self.handle(pool) })
             }
             Action::Record { event, stream } => {
-                self.call_driver(Raw::Record { event: self.event(event), stream: self.handle(stream) })
+                self.call_driver(Raw::Record { event: self.handle_of(event), stream: self.handle(stream) })
             }
             Action::Wait { event, stream } => {
-                self.call_driver(Raw::Wait { event: self.event(event), stream: self.handle(stream) })
+                self.call_driver(Raw::Wait { event: self.handle_of(event), stream: self.handle(stream) })
             }
             Action::Launch(launch) => self.launch(step, launch),
             Action::Call(call) => self.call_code(step, call, failing),
-            Action::Mark(_) | Action::Expect(_) | Action::Fails { .. } | Action::Block(..) => Ok(()),
+            // Only a capture under `fails` gets here.
+            Action::Block(block, steps) => self.run_block(step, block, steps).map_err(|halt| match halt {
+                Halt::Stop(Stop::Failed(Problem { code: Some(code), message, .. })) => {
+                    OpError::Call { code, message }.into()
+                }
+                halt => halt,
+            }),
+            Action::Mark(_) | Action::Expect(_) | Action::Fails { .. } => Ok(()),
         }
     }
 
@@ -69,8 +86,8 @@ impl<'a> Interpreter<'a, '_> {
         Ok(self.raw(&raw).map(drop)?)
     }
 
-    fn event(&self, name: &Name) -> u64 {
-        self.single(Some(name)).map_or(0, |event| event.address)
+    pub(super) fn handle_of(&self, name: &Name) -> u64 {
+        self.single(Some(name)).map_or(0, |object| object.address)
     }
 
     fn sync(&mut self, name: &Option<Name>) -> Flow {
@@ -147,6 +164,9 @@ impl<'a> Interpreter<'a, '_> {
             context.into_iter().try_for_each(|context| self.check_frees_in(context))?;
             match self.state.progress.streams.remove(&id) {
                 Some(stream) => self.apply(&Op::DestroyStream { stream })?,
+                None if self.state.progress.graphs.remove(&id).is_some() => {
+                    self.apply(&Op::DestroyGraph { graph: handle })?
+                }
                 None => self.raw(&Raw::Destroy { kind, handle, size })?,
             };
             self.ended(group.origin, member)?;
@@ -157,6 +177,7 @@ impl<'a> Interpreter<'a, '_> {
 
     /// Frees what the steps have left live, each where it was made.
     pub(super) fn release(&mut self, which: Leftovers) -> Flow {
+        self.discard_unlaunched();
         let is_wanted =
             |origin: &Origin| !origin.from_setup && (which == Leftovers::All || origin.class.holds_memory());
         for group in self.state.names.take_all(which != Leftovers::InUse, is_wanted) {
@@ -189,6 +210,7 @@ impl<'a> Interpreter<'a, '_> {
         for group in self.state.names.take_all(true, |origin| origin.place == place && ends(origin.class)) {
             for member in &group.members {
                 self.state.progress.streams.remove(&member.buffer.id);
+                self.state.progress.graphs.remove(&member.buffer.id);
                 self.ended(group.origin, member)?;
             }
         }
@@ -211,6 +233,9 @@ impl<'a> Interpreter<'a, '_> {
         match (&launch.work, &launch.buffer) {
             (Work::Graph(graph), buffer) => {
                 let Some(graph) = self.single(Some(graph)) else { return Ok(()) };
+                if self.state.progress.graphs.contains_key(&graph.id) {
+                    return self.launch_captured(graph, &launch.stream);
+                }
                 self.admit(Footprint::of(Class::Buffer(Kind::Pooled), graph.size, 1))?;
                 let address = address(self.raw(&Raw::Graph { graph: graph.address, stream })?)?;
                 let Some(name) = buffer else { return Ok(()) };
@@ -221,7 +246,13 @@ impl<'a> Interpreter<'a, '_> {
                 this.raw(&Raw::Kernel { kernel, module, stream, target: Some((buffer, byte)), time })
             }),
             (&Work::Kernel(name @ (Kernel::Matmul | Kernel::Fft)), None) => {
-                Ok(self.apply(&Op::Call { name, stream }).map(drop)?)
+                if let Some(size) = launch.size {
+                    self.admit(Footprint::of_call(name, size))?;
+                }
+                self.call(Op::Call { name, stream, size: launch.size.map(|size| size as i64) })
+            }
+            (Work::Kernel(Kernel::Spin), None) if module == 0 => {
+                self.call(Op::Spin { stream, nanoseconds: time.as_nanos() as u64 })
             }
             (&Work::Kernel(kernel), None) => {
                 if kernel == Kernel::Local {

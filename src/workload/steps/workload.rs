@@ -1,16 +1,17 @@
 //! What a running case keeps from step to step, and what it tells `measure` of itself.
 
+use super::capture::Graph;
 use super::child::{ChildTask, Spawner};
 use super::interpreter::Interpreter;
 use super::names::Names;
 use super::safety::Safety;
 use super::suspects::Suspects;
 use crate::allocator::{Policy, Session};
-use crate::case::{Case, Feature, Step, footprint};
+use crate::case::{Case, Feature, Footprint, Step, footprint};
 use crate::judge::{Coverage, Culprit, Limits, View};
-use crate::measure::{BlindSpots, Flow, Instruments, Ledger, Leftovers, ManagedUse, Plan, Workload};
-use crate::model::{Class, Kind, OpResult, Reading};
-use crate::units::GIB;
+use crate::measure::{BlindSpots, Flow, Instruments, Ledger, Leftovers, ManagedUse, Moment, Plan, Workload};
+use crate::model::{Class, Kind, Meter, Op, OpResult, Reading};
+use crate::units::{Amount, GIB};
 use std::collections::{BTreeSet, HashMap};
 
 /// With this much pinned memory, its page tables show in `device` and not in the per-process figure.
@@ -42,9 +43,23 @@ pub struct Progress<'a> {
     /// How many blocks the current step is inside.
     pub depth: usize,
     pub last_id: u64,
-    pub marks: HashMap<&'a str, Reading>,
+    pub marks: HashMap<&'a str, (Reading, Moment)>,
     /// The handles of live streams, by id.
     pub streams: HashMap<u64, u64>,
+    /// The graphs that were captured, by id.
+    pub graphs: HashMap<u64, Graph<'a>>,
+    pub deferred: Option<Deferred<'a>>,
+}
+
+/// A block whose steps take effect later, so that no meter can be read within it.
+#[derive(Default)]
+pub struct Deferred<'a> {
+    /// All that it has allocated, since nothing can be seen to have come back.
+    pub bytes: Footprint,
+    /// For a thread that is to run at once with others: its operations, which are only written down.
+    pub script: Option<Vec<Op>>,
+    /// For a capture: the graph so far.
+    pub graph: Option<Graph<'a>>,
 }
 
 impl<'a> Steps<'a> {
@@ -77,9 +92,16 @@ impl<'a> Steps<'a> {
     pub fn plan(&self, view: View, thorough: bool) -> Plan {
         let ends = self.case.ends_for(self.allocator);
         let steady = self.case.is_steady(self.allocator);
+        let mut stated = ends.map(|ends| ends.expect.amounts.clone()).unwrap_or_default();
+        if self.case.needs.meters.contains(&Meter::Heap)
+            && !steady
+            && stated.iter().all(|(meter, _)| *meter != Meter::Heap)
+        {
+            stated.push((Meter::Heap, Amount::ZERO));
+        }
         let limits = match ends {
             Some(ends) if ends.no_growth => Limits::of_growth_alone(self.total),
-            _ => Limits::new(ends.map_or(&[], |ends| &ends.expect.amounts), steady, self.total),
+            _ => Limits::new(&stated, steady, self.total),
         };
         Plan {
             rounds: self.case.rounds_for(steady),
@@ -87,7 +109,7 @@ impl<'a> Steps<'a> {
             within: ends.and_then(|ends| ends.expect.within),
             timeout: self.case.timeout(),
             view,
-            pins_memory: self.case.needs.kinds.contains(&Kind::Pinned),
+            pins_memory: self.case.needs.kinds.contains(&Kind::Pinned) || self.case.needs.has(Feature::Transfers),
             processes: self.safety.processes(),
             thorough,
         }
@@ -154,7 +176,7 @@ impl Ledger for Steps<'_> {
 
     fn is_complete(&self) -> bool {
         let needs = &self.case.needs;
-        !needs.has(Feature::Streams) && !needs.has(Feature::Hardware) && !needs.runs_code()
+        !needs.has(Feature::Streams) && !needs.has_hardware_costs() && !needs.runs_code()
     }
 
     fn blind_spots(&self) -> BlindSpots {
@@ -167,7 +189,7 @@ impl Ledger for Steps<'_> {
 
     fn coverage(&self) -> Coverage {
         let needs = &self.case.needs;
-        let uses_the_host = needs.kinds.iter().any(|kind| kind.on_host());
+        let uses_the_host = needs.kinds.iter().any(|kind| kind.on_host()) || needs.has(Feature::Transfers);
         if needs.kinds.contains(&Kind::Managed) || needs.has(Feature::Process) {
             Coverage::None
         } else if needs.contexts || (uses_the_host && footprint(self.case, self.total).host >= LARGE_ON_HOST) {

@@ -19,6 +19,17 @@ class ndarray:
     def fill(self, byte):
         runtime.fill_by_kernel(self.data.ptr, self.size, byte)
 
+    def get(self, stream=None):
+        return runtime.download(self.data.ptr, self.size)
+
+
+def asarray(array):
+    """It goes through a pinned block. The stand-in's streams are never busy, and its pools never reuse."""
+    copy, staging = ndarray(len(array), uint8, default_pool.malloc(len(array))), cuda.alloc_pinned_memory(len(array))
+    runtime.upload(copy.data.ptr, array)
+    del staging
+    return copy
+
 
 def get_default_memory_pool():
     return default_pool

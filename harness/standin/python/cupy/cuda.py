@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from ctypes import byref, c_size_t, c_uint64, c_void_p
+from types import SimpleNamespace
 
-import standin_runtime as runtime
+import standin_runtime as standin
 
 RELEASE_THRESHOLD, RESERVED, USED = 4, 5, 7
-malloc_managed = runtime.malloc_managed
-pinned_cache = runtime.Cache(runtime.malloc_host, runtime.free_host)
+malloc_managed = standin.malloc_managed
+pinned_cache = standin.Cache(standin.malloc_host, standin.free_host)
 
 
 def set_allocator(allocator):
@@ -15,7 +16,7 @@ def set_allocator(allocator):
 
 
 def alloc_pinned_memory(size):
-    return runtime.Block(pinned_cache, size)
+    return standin.Block(pinned_cache, size)
 
 
 class Device:
@@ -23,31 +24,62 @@ class Device:
         self.id = device
 
     def use(self):
-        runtime.set_device(self.id)
+        standin.set_device(self.id)
 
 
 class Stream:
     def __init__(self):
-        self.ptr = runtime.made_by("cuStreamCreate", 0)
+        self.ptr = standin.made_by("cuStreamCreate", 0)
 
     def __enter__(self):
-        return self
+        self.current = standin.on_stream(self.ptr)
+        return self.current.__enter__()
 
     def __exit__(self, *error):
-        pass
+        return self.current.__exit__(*error)
+
+    def begin_capture(self):
+        with self:
+            standin.begin_capture()
+
+    def end_capture(self):
+        with self:
+            return standin.Graph()
+
+
+def get_current_stream():
+    return SimpleNamespace(synchronize=lambda: standin.call("cuStreamSynchronize", None))
+
+
+class CUDARuntimeError(RuntimeError):
+    def __init__(self, status):
+        super().__init__(f"error {status}")
+        self.status = status
+
+
+def checked(status):
+    if status:
+        raise CUDARuntimeError(status)
+
+
+runtime = SimpleNamespace(
+    CUDARuntimeError=CUDARuntimeError,
+    hostRegister=lambda *arguments: checked(standin.register(*arguments)),
+    hostUnregister=lambda address: checked(standin.unregister(address)),
+)
 
 
 class MemoryPool:
     """It has a cache for each device, and every method acts on the current device's alone."""
 
-    def __init__(self, allocator=runtime.malloc):
-        self.caches = defaultdict(lambda: runtime.Cache(allocator, runtime.free))
+    def __init__(self, allocator=standin.malloc):
+        self.caches = defaultdict(lambda: standin.Cache(allocator, standin.free))
 
     def cache(self):
-        return self.caches[runtime.get_device()]
+        return self.caches[standin.get_device()]
 
     def malloc(self, size):
-        return runtime.Block(self.cache(), size)
+        return standin.Block(self.cache(), size)
 
     def free_all_blocks(self):
         self.cache().empty()
@@ -61,10 +93,10 @@ class MemoryPool:
 
 class MemoryAsync:
     def __init__(self, size):
-        self.ptr = runtime.made_by("cuMemAllocAsync", c_size_t(size), None)
+        self.ptr = standin.made_by("cuMemAllocAsync", c_size_t(size), None)
 
     def __del__(self):
-        runtime.call("cuMemFreeAsync", c_uint64(self.ptr), None)
+        standin.call("cuMemFreeAsync", c_uint64(self.ptr), None)
 
 
 class MemoryAsyncPool:
@@ -72,25 +104,25 @@ class MemoryAsyncPool:
 
     def __init__(self):
         self.pools = []
-        outer = runtime.get_device()
-        for device in range(runtime.device_count()):
-            runtime.set_device(device)
-            pool = c_void_p(runtime.made_by("cuDeviceGetDefaultMemPool", device))
-            runtime.call("cuMemPoolSetAttribute", pool, RELEASE_THRESHOLD, byref(c_uint64(2**64 - 1)))
+        outer = standin.get_device()
+        for device in range(standin.device_count()):
+            standin.set_device(device)
+            pool = c_void_p(standin.made_by("cuDeviceGetDefaultMemPool", device))
+            standin.call("cuMemPoolSetAttribute", pool, RELEASE_THRESHOLD, byref(c_uint64(2**64 - 1)))
             self.pools.append(pool)
-        runtime.set_device(outer)
+        standin.set_device(outer)
 
     def attribute(self, which):
         value = c_uint64()
-        runtime.call("cuMemPoolGetAttribute", self.pools[runtime.get_device()], which, byref(value))
+        standin.call("cuMemPoolGetAttribute", self.pools[standin.get_device()], which, byref(value))
         return value.value
 
     def malloc(self, size):
         return MemoryAsync(size)
 
     def free_all_blocks(self):
-        runtime.call("cuStreamSynchronize", None)
-        runtime.call("cuMemPoolTrimTo", self.pools[runtime.get_device()], c_size_t(0))
+        standin.call("cuStreamSynchronize", None)
+        standin.call("cuMemPoolTrimTo", self.pools[standin.get_device()], c_size_t(0))
 
     def used_bytes(self):
         return self.attribute(USED)

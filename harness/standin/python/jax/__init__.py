@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import standin_runtime as runtime
 
+from . import numpy
 from .version import _version
 
 __version__ = _version
@@ -20,6 +21,16 @@ def devices(backend):
     for ordinal in ordinals:
         runtime.set_device(ordinal)
     return [SimpleNamespace(ordinal=ordinal, memory_stats=lambda: None) for ordinal in ordinals]
+
+
+def device_put(array, device):
+    copy = numpy.empty(len(array), numpy.uint8, device=device)
+    runtime.upload(copy.address, array)
+    return copy
+
+
+def device_get(array):
+    return array.copy_to_host_async()
 
 
 def clear_caches():

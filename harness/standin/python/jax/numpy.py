@@ -7,7 +7,10 @@ uint8 = None
 
 class Array:
     def __init__(self, size):
-        self.address = runtime.malloc(size)
+        self.address, self.size = runtime.malloc(size), size
+
+    def copy_to_host_async(self):
+        return runtime.download(self.address, self.size)
 
     def block_until_ready(self):
         return self

@@ -1,0 +1,108 @@
+//! Short runs of the steps that only some allocators have. Each cleans up after itself, so it fits anywhere.
+
+use crate::case::{Feature, Step, parse};
+use crate::model::Kind;
+use proptest::prelude::*;
+use proptest::sample::select;
+
+/// JAX copies on several streams in turn, and each takes memory when it is first used.
+const REHEARSALS: u64 = 8;
+
+/// What makes an episode: its YAML has `$size`, `$other` and `$count` in the place of random values.
+struct Episode {
+    features: &'static [Feature],
+    kinds: &'static [Kind],
+    /// A stream is there for it as `s`, and whatever it costs once is paid before the baseline.
+    is_rehearsed: bool,
+    steps: &'static str,
+}
+
+const fn plain(features: &'static [Feature], kinds: &'static [Kind], steps: &'static str) -> Episode {
+    Episode { features, kinds, is_rehearsed: false, steps }
+}
+
+const fn rehearsed(features: &'static [Feature], kinds: &'static [Kind], steps: &'static str) -> Episode {
+    Episode { features, kinds, is_rehearsed: true, steps }
+}
+
+use Feature::{AtOnce, Capture, CapturedAlloc, Driver, GraphPools, NullFree, RecordStream, Repin, Spin, Transfers};
+use Kind::{Device, Pinned, Pooled, Registered};
+
+#[rustfmt::skip]
+const EPISODES: &[Episode] = &[
+    plain(&[], &[Device], "repeat: {for: {n: [$size, $other]}, steps: [alloc: {name: e, size: $n}, touch: e]}, verify: e, free: e"),
+    plain(&[NullFree], &[], "free: null, free: {name: null, as: pinned}"),
+    plain(&[Repin], &[Registered], "alloc: {name: e, size: $size, kind: registered}, touch: e, repin: e, verify: e, free: e"),
+    plain(&[AtOnce], &[Device], "threads: {count: $count, at_once: true, steps: [
+        alloc: {name: e, size: $size}, alloc: {name: f, size: $other}, touch: [e, f], verify: [e, f], free: [e, f]]}"),
+    plain(&[AtOnce], &[Pinned], "threads: {count: $count, at_once: true, steps: [
+        alloc: {name: e, size: $size, kind: pinned}, touch: e, verify: e, free: e]}"),
+    plain(&[Driver], &[Pinned], "alloc: {name: e, size: $size, kind: pinned}, callback: {steps: [fails: {free: e}]}, free: e"),
+    rehearsed(&[Transfers], &[Device], "upload: {name: e, size: $size}, verify: e, download: e, free: e"),
+    rehearsed(&[Transfers], &[Device], "upload: {name: e, size: $size, count: $count, blocking: false},
+        download: {name: e, blocking: false}, verify: e, free: e"),
+    rehearsed(&[RecordStream, Spin], &[Device], "launch: {kernel: spin, for: 1ms, stream: s},
+        alloc: {name: e, size: $size}, record-stream: {name: e, stream: s}, free: e"),
+    rehearsed(&[Capture], &[Device], "alloc: {name: e, size: $size},
+        capture: {name: g, stream: s, steps: [repeat: {times: $count, steps: [touch: e]}]},
+        launch: {graph: g, stream: s}, verify: e, destroy: g, free: e"),
+    rehearsed(&[CapturedAlloc], &[Pooled], "capture: {name: g, stream: s, auto_free: true, steps: [
+        alloc: {name: e, size: $size, kind: pooled}, alloc: {name: f, size: $other, kind: pooled}, touch: [e, f], free: f]},
+        repeat: {times: $count, steps: [launch: {graph: g, stream: s}]}, verify: e, destroy: g, free: e"),
+    rehearsed(&[GraphPools], &[Device], "capture: {name: g, stream: s, steps: [alloc: {name: f, size: $other}, touch: f, free: f]},
+        capture: {name: h, stream: s, pool: g, steps: [alloc: {name: e, size: $size}, touch: e]},
+        launch: {graph: h, stream: s}, verify: e, free: e, destroy: [g, h]"),
+    rehearsed(&[Feature::Hardware], &[Device], "create: {name: e, kind: heap-block, size: 4*$count KiB, count: $count}, destroy: e"),
+];
+
+/// An episode with its values.
+#[derive(Clone, Debug)]
+pub struct Drawn {
+    /// What must come before the baseline. It is empty if nothing must.
+    pub setup: Vec<Step>,
+    pub steps: Vec<Step>,
+}
+
+impl Episode {
+    fn with(&self, size: i64, other: i64, count: u64) -> Option<Drawn> {
+        let values = [("$size", size.to_string()), ("$other", other.to_string()), ("$count", count.to_string())];
+        let steps = values.iter().fold(self.steps.to_owned(), |steps, (name, value)| steps.replace(name, value));
+        let has_a_stream = steps.contains("stream: s");
+        let stream = if has_a_stream { "create: {name: s, kind: stream}, " } else { "" };
+        let setup = if self.is_rehearsed {
+            format!("{stream}repeat: {{times: {REHEARSALS}, steps: [{steps}]}}, sync, trim")
+        } else {
+            String::new()
+        };
+        let case = parse(&format!("{{setup: [{setup}], steps: [{steps}]}}")).ok()?;
+        Some(Drawn { setup: case.setup, steps: case.steps })
+    }
+}
+
+/// Any episode that these features and kinds allow. `None` if there is none.
+pub fn episodes(features: &[Feature], kinds: &[Kind], sizes: BoxedStrategy<i64>) -> Option<BoxedStrategy<Drawn>> {
+    let is_possible = |episode: &Episode| {
+        episode.features.iter().all(|feature| features.contains(feature))
+            && episode.kinds.iter().all(|kind| kinds.contains(kind))
+    };
+    let possible: Vec<usize> = (0..EPISODES.len()).filter(|index| is_possible(&EPISODES[*index])).collect();
+    if possible.is_empty() {
+        return None;
+    }
+    let values = (select(possible), sizes.clone(), sizes, 2..=6_u64);
+    let drawn =
+        values.prop_filter_map("it is valid", |(index, size, other, count)| EPISODES[index].with(size, other, count));
+    Some(drawn.boxed())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_episode_is_a_valid_case() {
+        for episode in EPISODES {
+            assert!(episode.with(1, 3 << 20, 6).is_some(), "{}", episode.steps);
+        }
+    }
+}
