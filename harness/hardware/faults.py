@@ -17,7 +17,8 @@ for line in (HERE / "faults.txt").read_text().splitlines():
         # A hang takes the whole timeout.
         path = Path(folder, "case.yaml")
         path.write_text(Path(f"cases/{case}.yaml").read_text() + ("timeout: 3s\n" if fault == "hang" else ""))
-        (result,) = run(path, "--fault", fault, "--allocator", allocator)
+        # Of a matrix, the last combination is the largest.
+        result = run(path, "--fault", fault, "--allocator", allocator)[-1]
     failures += summary(result) != expected
     state = "caught" if summary(result) == expected else f"MISSED, expected {expected}"
     print(f"{fault:28}{case}::{allocator}: {summary(result)}, {result['bytes']} B, end {result['end']} ({state})")

@@ -11,10 +11,12 @@ from pathlib import Path
 from common import HERE, MEMBACK, build_exports, call, disagreement, run
 
 EXPORTED = {
+    "driver": ["reports/warp-auto-free-on-launch", "reports/numba-malloc-in-kernels", "threads/at-once"],
     "runtime": ["reports/f2-six-buffers", "reports/cuda-jl-pool-survives-reset"],
-    "torch": ["portable/stream"],
+    "torch": ["portable/stream", "frameworks/torch-private-pools", "reports/torchtitan-record-stream"],
     "cupy": ["portable/churn"],
     "numba": ["reports/f3-reset"],
+    "rmm-pool": ["frameworks/upload-and-download"],
     "jax-platform": ["reports/jax-platform-allocator"],
 }
 HOLDER = "import cupy, time; a = cupy.ones(1 << 26); b = cupy.cuda.alloc_pinned_memory(1 << 26); time.sleep({})"

@@ -13,6 +13,7 @@ mod input;
 mod language;
 mod layers;
 mod nextest;
+mod reports;
 mod safety;
 mod search;
 mod signals;
