@@ -224,7 +224,7 @@ fn the_table_of_allocators_is_what_the_snapshots_say() {
     let page = std::fs::read_to_string(repository("docs/allocators.md")).unwrap();
     let allocators: Vec<&str> =
         all.keys().filter_map(|path| path.strip_suffix("/portable/when-it-comes-back.snap")).collect();
-    assert_eq!(allocators.len(), 11);
+    assert_eq!(allocators.len(), 14);
     let row = |allocator: &&str| {
         let [device, pinned] =
             ["when-it-comes-back", "pinned"].map(|case| all.get(&format!("{allocator}/portable/{case}.snap")));

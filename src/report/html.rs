@@ -46,7 +46,9 @@ pub(super) fn page(title: &str, lines: &[String], body: Markup) -> String {
 }
 
 pub(super) fn legend(meters: &[Meter], with_old: bool) -> Markup {
-    html! { p.legend { @for meter in meters { span class=(meter) { "━ " (meter) } " " } @if with_old { span { "╍ old" } } } }
+    // A plot is of a snapshot's table.
+    let plotted = meters.iter().filter(|meter| meter.spec().snapshotted);
+    html! { p.legend { @for meter in plotted { span class=(meter) { "━ " (meter) } " " } @if with_old { span { "╍ old" } } } }
 }
 
 fn cards<'a>(items: impl Iterator<Item = (usize, &'a Item<'a>)>) -> Markup {
