@@ -8,6 +8,7 @@ use crate::model::Error;
 use crate::platform::Device;
 use crate::report::{self, text};
 use crate::run::{Probe, Review, Selection, Settings, SettingsArgs, SnapshotArgs, Suite, skipped_tags};
+use crate::snapshot::Store;
 use crate::text::inert;
 use body::{Shared, failing, run, tell, warn};
 use clap::Parser;
@@ -138,7 +139,14 @@ fn load(found: Found, one_test: Option<&str>, selection: &Selection, settings: &
     Ok(suite)
 }
 
+/// cargo-insta must hear of the snapshots even if no test here runs, or none of them is compared.
+fn tell_insta(project: &Project) -> Result<(), Error> {
+    let roots = [project.snapshots_folder(), project.root.join(SnapshotArgs::folder(None, project))];
+    roots.into_iter().try_for_each(|root| Store { root, accept: false }.tell_insta())
+}
+
 fn trials(cases: Cases, exact: Option<&str>, is_listing: bool) -> Result<Vec<Trial>, Error> {
+    tell_insta(&project())?;
     let mut options = Options::from_variables()?;
     options.settings.allow_code |= matches!(cases, Cases::WithCode { .. });
     let settings = Settings::new(options.settings, skipped_tags(&[])?)?;

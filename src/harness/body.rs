@@ -48,7 +48,7 @@ pub fn run(shared: &Shared, test: &Test) -> Result<(), Failed> {
     let passes = match outcome.verdict() {
         Verdict::Skip => false,
         Verdict::Inconclusive => shared.inconclusive_warns,
-        _ => outcome.exit(shared.strict) == Exit::Fine,
+        _ => outcome.exit(shared.strict) == Exit::Fine || outcome.snapshot.is_left_to_insta(),
     };
     if passes {
         let is_inexact = outcome.ruled_out().is_some_and(|ruled_out| ruled_out.under > 0);

@@ -183,7 +183,7 @@ impl Store {
             Some(Stage::Pending)
         };
         checked.outdated = checked.status == Status::Same && is_edited && stage == Some(Stage::Pending);
-        match self.write(snapshot, stage).and_then(|()| self.tell_insta()) {
+        match self.write(snapshot, stage) {
             Ok(()) => {
                 checked.accepted = stage == Some(Stage::Accepted);
                 checked.pending = (stage == Some(Stage::Pending)).then(|| self.path(snapshot, Stage::Pending));

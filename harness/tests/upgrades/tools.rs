@@ -89,9 +89,22 @@ fn cargo_insta_tests_accepts_rejects_and_reviews() {
     assert!(review(&folder, 'a').contains("touch a"), "it shows the readings");
     folder.run("run --strict").exits(0).says("1 compared");
 
+    folder.write("cases/a.yaml", CLEAN);
+    insta(&folder, "test --accept").exits(0);
+    folder.run("run --strict").exits(0).says("1 compared");
+
     folder.write("cases/a.yaml", LEAKY);
     insta(&folder, "test --accept").exits(1).says("never-freed");
-    assert!(folder.read(OWN).contains("32 MiB"), "a leak is never accepted");
+    assert!(folder.read(OWN).contains("verdict: pass"), "a leak is never accepted");
+}
+
+#[test]
+#[ignore = "needs cargo-insta"]
+fn a_change_that_cargo_insta_would_not_find_still_fails() {
+    let folder = insta_project().with("MEMBACK_SNAPSHOTS", ".hidden");
+    folder.run("run --accept").exits(0);
+    folder.write("cases/a.yaml", CLEAN.replace("64", "32"));
+    insta(&folder, "test").exits(1).says("snapshot changed");
 }
 
 #[test]
@@ -103,6 +116,7 @@ fn cargo_insta_deletes_no_snapshot_of_this_machine_or_another() {
     folder.write("tests/snapshots/left-over.snap", folder.read(OWN));
     let before = folder.files("snapshots");
     insta(&folder, "test --unreferenced=delete").exits(0).says("left-over.snap");
+    insta(&folder, "test --unreferenced=delete -- no_such_test").exits(0);
     assert_eq!((folder.files("snapshots"), folder.files("tests/snapshots")), (before, Vec::new()));
 }
 
