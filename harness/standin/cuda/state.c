@@ -1,4 +1,5 @@
 /* What the parts share: the log, the current context, and the table of live buffers. */
+#include <pthread.h>
 #include <sched.h>
 
 enum {
@@ -71,6 +72,10 @@ static int enter(void) {
 static void leave(int *unused) {
     if (!--calls_open) __atomic_clear(&is_locked, __ATOMIC_RELEASE);
 }
+
+/* A forked child does not have the thread that may hold the lock. */
+static void unlock(void) { is_locked = 0; }
+__attribute__((constructor)) static void unlock_after_each_fork(void) { pthread_atfork(0, 0, unlock); }
 
 /* Opens each call that needs a context. */
 #define CALL \

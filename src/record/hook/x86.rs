@@ -11,18 +11,18 @@ const ESCAPE: u8 = 0x0f;
 
 struct Instruction {
     length: usize,
-    refers: Refers,
+    refers: Target,
     /// Whether the next instruction can follow it.
     goes_on: bool,
 }
 
 /// What an instruction names by its distance, and so must name anew once it has moved.
-enum Refers {
-    ToNothing,
+enum Target {
+    Nothing,
     /// The distance is at this offset in the instruction.
-    ToData(usize),
+    Data(usize),
     /// `opcode` is the form of the instruction that takes a 32-bit distance.
-    ToCode {
+    Code {
         opcode: Vec<u8>,
         distance: i32,
     },
@@ -54,12 +54,12 @@ pub fn moved(function: &[u8], from: usize, to: usize) -> Option<Vec<u8>> {
         }
         let (old_end, new_start) = (from + taken, to + code.len());
         match refers {
-            Refers::ToNothing => {}
-            Refers::ToData(offset) => {
+            Target::Nothing => {}
+            Target::Data(offset) => {
                 let target = old_end.wrapping_add_signed(word(&bytes[offset..])? as isize);
                 bytes[offset..offset + 4].copy_from_slice(&distance(new_start + length, target)?);
             }
-            Refers::ToCode { opcode, distance } => {
+            Target::Code { opcode, distance } => {
                 let target = old_end.wrapping_add_signed(distance as isize);
                 if (from..from + JUMP_BYTES).contains(&target) {
                     return None;
@@ -85,10 +85,10 @@ fn decode(code: &[u8]) -> Option<Instruction> {
     let start = prefixes + usize::from(rex.is_some());
     let after = start + 1;
 
-    let plain = |constant: usize| Instruction { length: after + constant, refers: Refers::ToNothing, goes_on: true };
+    let plain = |constant: usize| Instruction { length: after + constant, refers: Target::Nothing, goes_on: true };
     let to_code = |opcode: Vec<u8>, length: usize, distance: i32| {
         let goes_on = opcode != [JUMP];
-        Instruction { length, refers: Refers::ToCode { opcode, distance }, goes_on }
+        Instruction { length, refers: Target::Code { opcode, distance }, goes_on }
     };
     let next = *code.get(after)?;
     Some(match *code.get(start)? {
@@ -133,7 +133,7 @@ fn with_operand(code: &[u8], start: usize, constant: usize) -> Option<Instructio
         (1, _) => 1,
         _ => 0,
     };
-    let refers = if (mode, register) == (0, 5) { Refers::ToData(start + 1) } else { Refers::ToNothing };
+    let refers = if (mode, register) == (0, 5) { Target::Data(start + 1) } else { Target::Nothing };
     Some(Instruction { length: start + 1 + usize::from(has_index) + offset_bytes + constant, refers, goes_on: true })
 }
 
