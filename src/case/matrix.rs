@@ -57,7 +57,8 @@ fn read(
     };
 
     let mistakes = Mistakes::default();
-    let products: Vec<Vec<Variable>> = matrix.items().iter().filter_map(|node| variables(node, &mistakes)).collect();
+    let products: Vec<Vec<Variable>> =
+        matrix.items().iter().filter_map(|node| variables(node, &mut expansion.substitution, &mistakes)).collect();
     let combinations = if mistakes.count() == 0 { mistakes.keep(combinations(&products, matrix.at)) } else { None };
     let Some(combinations) = combinations else { return Err(mistakes.into_sorted()) };
 
@@ -123,9 +124,9 @@ fn combinations(products: &[Vec<Variable>], at: Pos) -> Parsed<Vec<Bindings<'_>>
         }
         // Some file systems do not tell letter cases apart.
         if !seen.insert(name.to_lowercase()) {
-            return Err(at
-                .mistake(format!("two combinations are named {}", quoted(&name)))
-                .help("give each value once"));
+            return Err(at.mistake(format!("two combinations are named {}", quoted(&name))).help(
+                "give each value once; a name keeps only letters, digits and `._+-%`, so write `<=` as `at most`",
+            ));
         }
     }
     Ok(all)

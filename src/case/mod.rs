@@ -25,6 +25,7 @@ pub use check::{footprint, survey};
 pub use code::{Argument, Call, Code, MOST_C_ARGUMENTS};
 pub use discover::{Found, Origin, Source, builtin, builtin_file, discover, read_limited};
 pub use matrix::{COMBINATION_MARK, Variant, is_variant_of, parse, parse_all, parse_variant};
+pub use mistakes::with_values;
 pub use model::*;
 pub use needs::{Feature, Footprint, Needs};
 pub use parse::{parse_known, parse_section};

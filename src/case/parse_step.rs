@@ -182,7 +182,7 @@ impl<'p> StepParser<'p> {
     /// A loop with values. Each pass gets steps of its own, which share the rows of the first.
     fn each(&mut self, fields: &Fields, body: &Node) -> Option<Action> {
         let template = fields.required("steps", Ok);
-        let variables = variables(fields.get("for")?, self.mistakes)?;
+        let variables = variables(fields.get("for")?, &mut self.expansion.substitution, self.mistakes)?;
         let count = fields.keep(self.count_passes(&variables))?;
         let (template, first_row, outer) = (template?, self.next_row, self.expansion.scope.len());
         for Variable { name, .. } in &variables {

@@ -25,6 +25,16 @@ fn step(verb: Verb, bare: &[&str]) -> Value {
     let mut forms = vec![with_required(object(spec.keys), verb.required())];
     if verb == Verb::Fails {
         forms.push(of(Type::Step));
+        let with = &forms[0]["properties"]["with"];
+        let mut keys: Map<String, Value> = Verb::VARIANTS
+            .iter()
+            .map(|verb| (verb.to_string(), json!({"$ref": format!("#/definitions/step/anyOf/1/properties/{verb}")})))
+            .collect();
+        keys.insert("with".into(), with.clone());
+        forms.push(json!({
+            "type": "object", "properties": keys, "additionalProperties": false,
+            "required": ["with"], "minProperties": 2, "maxProperties": 2,
+        }));
     }
     if verb == Verb::Free {
         forms[0]["properties"]["name"]["type"] = json!(["string", "number", "null"]);

@@ -10,6 +10,8 @@ use crate::units::{Size, bytes};
 use std::collections::{HashMap, HashSet};
 
 const MOST_VALUES: i64 = 100_000;
+/// In one file, where an inner loop counts again in each pass of an outer one.
+const MOST_VALUES_IN_ALL: usize = 4_000_000;
 const LONGEST_VALUE: usize = 100;
 /// How many bytes of YAML all the substitutions of one file may go through.
 const MOST_WORK: usize = 512 << 20;
@@ -42,12 +44,24 @@ fn is_in_name(c: char) -> bool {
 }
 
 /// Reads a mapping of names to their values.
-pub fn variables(node: &Node, mistakes: &Mistakes) -> Option<Vec<Variable>> {
+pub fn variables(node: &Node, substitution: &mut Substitution, mistakes: &Mistakes) -> Option<Vec<Variable>> {
     let entries = match &node.value {
         Value::Map(entries) if !entries.is_empty() => entries,
         _ => return mistakes.keep(Err(node.unexpected("variables").help("write `{size: [1 MiB, 64 MiB]}`"))),
     };
-    let read: Vec<Option<Variable>> = entries.iter().map(|(key, node)| variable(key, node, mistakes)).collect();
+    let mut read = Vec::new();
+    for (key, node) in entries.iter() {
+        if substitution.is_spent() {
+            return None;
+        }
+        let variable = variable(key, node, mistakes);
+        substitution.values += variable.as_ref().map_or(1, |variable| variable.values.len());
+        if substitution.is_spent() {
+            return mistakes
+                .keep(Err(key.at.mistake("the variables have too many values in all: the limit is 4,000,000")));
+        }
+        read.push(variable);
+    }
     read.into_iter().collect()
 }
 
@@ -107,11 +121,12 @@ pub struct Substitution {
     pub written: HashMap<Pos, String>,
     pub used: HashSet<String>,
     work: usize,
+    values: usize,
 }
 
 impl Substitution {
     pub fn is_spent(&self) -> bool {
-        self.work > MOST_WORK
+        self.work > MOST_WORK || self.values > MOST_VALUES_IN_ALL
     }
 
     pub fn apply<'a>(&mut self, node: &Node<'a>, bindings: &Bindings) -> Parsed<Node<'a>> {

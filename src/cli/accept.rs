@@ -1,7 +1,7 @@
 //! `memback accept`.
 
 use super::common::{Done, Format, note, say, tell};
-use crate::case::{Project, discover};
+use crate::case::{Project, discover, is_variant_of};
 use crate::model::{Error, Exit};
 use crate::report::{self, json};
 use crate::run::SnapshotArgs;
@@ -71,7 +71,7 @@ impl Args {
             return Ok(snapshots);
         }
         let cases = discover(&[path.into()], project, false)?.sources;
-        let is_meant = |name: String| cases.iter().any(|case| case.name == name);
+        let is_meant = |name: String| cases.iter().any(|case| is_variant_of(&name, &case.name));
         let mut files = self.all_in(store)?;
         files.retain(|(file, _)| store.case_of(file).is_some_and(is_meant));
         if files.is_empty() && path.is_file() {

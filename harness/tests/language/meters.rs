@@ -109,3 +109,14 @@ fn the_heap_has_to_come_back_too(#[case] ending: &str, #[case] options: &str, #[
 fn a_meter_is_refused_where_it_would_mean_nothing(#[case] text: &str, #[case] words: &str) {
     Folder::new().write("a.yaml", text).run("check a.yaml").exits(2).says(words);
 }
+
+#[rstest]
+#[case("64 MiB", "known")]
+#[case("4 GiB", "leak")]
+fn a_known_leak_excuses_a_peak_only_by_its_own_size(#[case] size: &str, #[case] verdict: &str) {
+    let case = format!(
+        "known: {{verdict: leak, reason: x}}\nsteps: [alloc: {{name: b, size: {size}}}, free: b, \
+         expect: {{peak: at most 2 MiB}}, alloc: {{name: a, size: 64 MiB}}]"
+    );
+    assert_eq!(Folder::new().result(&case, "")["verdict"], verdict);
+}

@@ -187,3 +187,27 @@ fn a_group_of_many_sizes_counts_for_what_it_takes() {
     assert_gets(&refused, "skip");
     assert_eq!(refused["attempts"], 0);
 }
+
+#[rstest]
+#[case::many_variables(format!("{{matrix: {{{}}}, steps: [sync]}}", String::from_iter((0..1000).map(|n| format!("v{n}: {{from: 1, to: 99999}}, ")))))]
+#[case::a_wrong_inner_loop(
+    "steps: [repeat: {for: {n: {from: 1, to: 99999}}, steps: [repeat: {for: {m: {from: 1, to: 99999}, k: [$n]}, steps: [sync]}]}]".into()
+)]
+fn values_that_lead_to_no_step_have_a_limit_too(#[case] text: String) {
+    Folder::new().write("a.yaml", text).run("check a.yaml").exits(2).says("the limit is 4,000,000");
+}
+
+#[rstest]
+fn accepting_a_file_accepts_all_its_combinations(#[values("cases", "cases/a.yaml")] path: &str) {
+    let folder = Folder::new();
+    folder.write("cases/a.yaml", MATRIX).run("run").exits(0);
+    folder.run(&format!("accept {path}")).exits(0).says("4 snapshots accepted");
+}
+
+#[rstest]
+#[case("fails: {alloc: {name: a, size: $n}}", "the step did not fail (with n = 4 MiB)")]
+#[case("expect: {device: at least $n}", "`device` is not as expected (with n = 200%)")]
+fn what_goes_wrong_in_a_pass_names_its_values(#[case] step: &str, #[case] words: &str) {
+    let case = format!("steps: [repeat: {{for: {{n: [200%, 4 MiB]}}, steps: [{step}]}}]");
+    Folder::new().write("a.yaml", case).run("run a.yaml").exits(1).says(words);
+}

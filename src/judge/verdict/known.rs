@@ -90,6 +90,12 @@ fn leak_explains(miss: &Problem, leak: &Leak, at_most: Option<i64>, subject: &Su
 
 /// How much of the leak is on one meter.
 fn leaked_on(meter: Meter, leak: &Leak, trace: &Trace) -> i64 {
+    // These say nothing of what is held at the end, so they may be off only by what leaks beneath them.
+    let meter = match meter {
+        Meter::Peak => Meter::Device,
+        Meter::Rss | Meter::System => Meter::Host,
+        level @ (Meter::Device | Meter::Host | Meter::Used | Meter::Reserved | Meter::Heap) => level,
+    };
     let at_the_end = trace.end.and_then(|end| end[meter]).unwrap_or(0);
     // The end does not show buffers that went with their process or context.
     let is_counted = |class: Class| class.meter() == Some(meter) || !Meter::asserted().any(|it| it == meter);

@@ -2,8 +2,9 @@
 
 use super::interpreter::{Interpreter, Phase};
 use crate::allocator::Place;
-use crate::case::{Block, Name, Step};
-use crate::measure::{Effort, Flow};
+use crate::case::{Block, Each, Name, Step, with_values};
+use crate::judge::Stop;
+use crate::measure::{Effort, Flow, Halt};
 use crate::model::{Context, Op, OpError, OpResult, Raw};
 
 const THREAD_STACK: usize = 8 << 20;
@@ -25,7 +26,7 @@ impl<'a> Interpreter<'a, '_> {
         self.record_heading(step);
         self.state.progress.depth += 1;
         let ran = match block {
-            Block::Each(_) => self.steps(steps),
+            Block::Each(each) => self.passes(each, steps),
             Block::AtOnce(count) => self.at_once(step.at, *count, steps),
             Block::Capture(capture) => self.capture(step, capture, steps),
             Block::Callback(stream) => self.in_callbacks(stream, steps),
@@ -37,6 +38,20 @@ impl<'a> Interpreter<'a, '_> {
         };
         self.state.progress.depth -= 1;
         ran
+    }
+
+    /// What goes wrong in a pass names that pass's values.
+    fn passes(&mut self, each: &Each, steps: &'a [Step]) -> Flow {
+        for (pass, values) in each.split(steps).zip(each.passes.iter().cycle()) {
+            let before = self.journal.trace.misses.len();
+            let mut ran = self.steps(pass);
+            let stop = if let Err(Halt::Stop(Stop::Failed(problem))) = &mut ran { Some(problem) } else { None };
+            for problem in self.journal.trace.misses[before..].iter_mut().chain(stop) {
+                problem.message += &with_values(values);
+            }
+            ran?;
+        }
+        Ok(())
     }
 
     fn in_callbacks(&mut self, stream: &Option<Name>, steps: &'a [Step]) -> Flow {
