@@ -1,6 +1,6 @@
 //! Figures rounded for people to read. `units` has the exact forms, which can be read back.
 
-use crate::units::{GIB, KIB, MIB, TIB};
+use crate::units::{GIB, KIB, MIB, TIB, bytes};
 
 /// Bytes to three significant digits: `512 B`, `410 KiB`, `1.5 GiB`.
 pub fn rounded_bytes(value: i64) -> String {
@@ -9,6 +9,14 @@ pub fn rounded_bytes(value: i64) -> String {
         Some((unit, name)) => format!("{} {name}", three_digits(value as f64 / unit as f64)),
         None => format!("{value} B"),
     }
+}
+
+/// Bytes exactly where that is short, as in `4000 MiB`. Nobody thinks of a context as `536128 KiB`.
+pub fn readable_bytes(value: i64) -> String {
+    let exact = bytes(value);
+    let digits = exact.trim_start_matches('-').bytes().take_while(u8::is_ascii_digit).count();
+    let (unit, name) = if value.unsigned_abs() < MIB as u64 { (KIB, "KiB") } else { (MIB, "MiB") };
+    if digits <= 4 || value % MIB == 0 { exact } else { format!("{:.2} {name}", value as f64 / unit as f64) }
 }
 
 /// A number to about three significant digits, with no zeros after the point.
@@ -44,6 +52,18 @@ mod tests {
     #[case(-1536 * MIB, "-1.5 GiB")]
     fn bytes_are_rounded(#[case] value: i64, #[case] shown: &str) {
         assert_eq!(rounded_bytes(value), shown);
+    }
+
+    #[rstest]
+    #[case(0, "0")]
+    #[case(1000, "1000 B")]
+    #[case(4000 * MIB, "4000 MiB")]
+    #[case(40_001 * MIB, "40001 MiB")]
+    #[case(50_696, "49.51 KiB")]
+    #[case(69_905_066, "66.67 MiB")]
+    #[case(-536_128 * KIB, "-523.56 MiB")]
+    fn only_long_figures_lose_digits(#[case] value: i64, #[case] shown: &str) {
+        assert_eq!(readable_bytes(value), shown);
     }
 
     #[rstest]

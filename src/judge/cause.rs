@@ -1,10 +1,9 @@
 //! Names the cause of a leak from the evidence, and says what to do about it.
 
 use super::{Culprit, Evidence, Further, Growth, Leak, Problem, Trace};
-use crate::figures::{how_many, rounded_bytes};
+use crate::figures::{how_many, readable_bytes, rounded_bytes};
 use crate::model::{Cause, Class, Meter};
 use crate::text::quoted;
-use crate::units::bytes;
 
 /// The leak that a trace shows, if it shows one, and the problem to report for it.
 pub fn leak(trace: &Trace) -> Option<(Leak, Problem)> {
@@ -18,7 +17,7 @@ pub fn leak(trace: &Trace) -> Option<(Leak, Problem)> {
 
     let state = if cause == Cause::Cached { "is cached, and not lost," } else { "held" };
     let (round, next) = (evidence.round, what_came_next(cause, further));
-    let message = format!("memory is not back ({cause}): {} {state} after round {round}{next}", bytes(held));
+    let message = format!("memory is not back ({cause}): {} {state} after round {round}{next}", readable_bytes(held));
     let details: Vec<String> =
         culprit.iter().map(|culprit| blame(cause, culprit)).chain(evidence.excess.clone()).collect();
     let help = match evidence.recorded {
@@ -38,14 +37,16 @@ fn leak_before_an_end(trace: &Trace) -> Option<(Leak, Problem)> {
     let cause = Cause::NotReleased;
     let leak = |bytes, culprit| Leak { cause, bytes, culprit, growth: None, ruled_out: None };
     if let Some(culprit) = &trace.outlived {
-        let message =
-            format!("memory is not back ({cause}): {} held until its process or context ended", bytes(culprit.bytes));
+        let message = format!(
+            "memory is not back ({cause}): {} held until its process or context ended",
+            readable_bytes(culprit.bytes)
+        );
         let problem =
             Problem::new(culprit.at, message).detail(blame(cause, culprit)).help(next_step(cause, None, None));
         return Some((leak(culprit.bytes, Some(culprit.clone())), problem));
     }
     let (at, kept) = trace.orphaned?;
-    let problem = Problem::new(at, format!("{} of a child's pinned memory outlived it", bytes(kept)))
+    let problem = Problem::new(at, format!("{} of a child's pinned memory outlived it", readable_bytes(kept)))
         .detail("the system's `Shmem` did not come back down");
     Some((leak(kept, None), problem))
 }

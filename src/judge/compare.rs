@@ -1,6 +1,7 @@
 //! Holds a reading against an `expect` or against `ends`. There is no tolerance but the one for
 //! managed memory's batches.
 
+use crate::figures::{how_many, readable_bytes};
 use crate::model::{Meter, Reading};
 use crate::units::{Amount, bytes};
 
@@ -23,7 +24,11 @@ impl Comparison {
 
 /// Says what was expected of a meter, and what it read.
 pub fn missed(meter: Meter, amount: Amount, actual: i64) -> String {
-    format!("expected {meter} {amount}, actual {}", bytes(actual))
+    // The two may differ by less than the rounding.
+    let shown = readable_bytes(actual);
+    let exactly =
+        if shown == bytes(actual) { String::new() } else { format!(" ({})", how_many(actual.unsigned_abs(), "byte")) };
+    format!("expected {meter} {amount}, actual {shown}{exactly}")
 }
 
 /// Compares `now`, or its change `since` a mark, with an amount. `total` is the size of the card.

@@ -83,18 +83,23 @@ impl Span {
         let (min, max) = range.strip_suffix(')')?.split_once(" to ")?;
         Some([first, last, size(min)?, size(max)?].into())
     }
+
+    /// With each figure as `show` gives it.
+    pub fn text(&self, show: fn(i64) -> String) -> String {
+        let mut text = show(self.first);
+        if self.last != self.first {
+            text += &format!(" .. {}", show(self.last));
+        }
+        if (self.min, self.max) != (self.first.min(self.last), self.first.max(self.last)) {
+            text += &format!(" ({} to {})", show(self.min), show(self.max));
+        }
+        text
+    }
 }
 
 impl std::fmt::Display for Span {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&bytes(self.first))?;
-        if self.last != self.first {
-            write!(f, " .. {}", bytes(self.last))?;
-        }
-        if (self.min, self.max) != (self.first.min(self.last), self.first.max(self.last)) {
-            write!(f, " ({} to {})", bytes(self.min), bytes(self.max))?;
-        }
-        Ok(())
+        f.write_str(&self.text(bytes))
     }
 }
 

@@ -1,8 +1,9 @@
 //! How one test differs between two versions, as one row of a table.
 
 use super::document::Part;
+use crate::figures::readable_bytes;
+use crate::model::Span;
 use crate::snapshot::{Cell, Change, Difference};
-use crate::units::{MIB, bytes};
 
 const HEADING: [&str; 8] = ["verdict", "first differs at", "meter", "old", "new", "change", "at most", "at the end"];
 /// How many of those are text.
@@ -10,26 +11,22 @@ const LEFT: usize = 3;
 
 /// `+2 MiB`, `-2 MiB` or `0`.
 pub fn signed(value: i64) -> String {
-    format!("{}{}", if value > 0 { "+" } else { "" }, bytes(value))
-}
-
-/// A context is no whole number of MiB, and nobody thinks of it as `536128 KiB`.
-pub fn in_mib(value: i64) -> String {
-    if value % MIB == 0 || value.abs() < MIB { bytes(value) } else { format!("{:.2} MiB", value as f64 / MIB as f64) }
+    format!("{}{}", if value > 0 { "+" } else { "" }, readable_bytes(value))
 }
 
 /// The most that a process held.
 pub fn fixed_cost(cell: Cell) -> String {
-    cell.span().map_or_else(|| cell.to_string(), |span| in_mib(span.max))
+    cell.span().map_or_else(|| cell.to_string(), |span| readable_bytes(span.max))
 }
 
 /// The step, the meter, the two readings and the change.
 pub fn cells_of(change: &Change) -> [String; 5] {
+    let readable = |text: &str| Span::parse(text).map_or_else(|| text.into(), |span| span.text(readable_bytes));
     [
         change.step.clone().unwrap_or_default(),
         change.meter.map(|meter| meter.to_string()).unwrap_or_default(),
-        change.old.clone(),
-        change.new.clone(),
+        readable(&change.old),
+        readable(&change.new),
         if change.bytes == 0 { String::new() } else { signed(change.bytes) },
     ]
 }

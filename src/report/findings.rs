@@ -2,13 +2,13 @@
 
 use super::json;
 use super::text::painted;
-use crate::figures::{how_many, rounded_bytes, three_digits};
+use crate::figures::{how_many, readable_bytes, rounded_bytes, three_digits};
 use crate::judge::Growth;
 use crate::model::{Cause, Verdict};
 use crate::record::{Finding, Findings, Holder, Layer, Repeated, Sample};
 use crate::system::describe_exit;
 use crate::text::{clipped, inert};
-use crate::units::{MIB, bytes};
+use crate::units::MIB;
 use annotate_snippets::{Level, Renderer, Snippet};
 use serde_json::{Value, json};
 
@@ -149,7 +149,7 @@ fn sparkline(meter: &str, values: &[Option<i64>]) -> String {
     };
     let plot: String = values.chunks(values.len().div_ceil(PLOT_WIDTH)).map(bar).collect();
     let end = values.last().copied().flatten().unwrap_or(0);
-    format!("{meter:<7}|{plot}| peak {} MiB, at the end {}", peak / MIB, bytes(end))
+    format!("{meter:<7}|{plot}| peak {} MiB, at the end {}", peak / MIB, readable_bytes(end))
 }
 
 /// What ran, how it ended, and who still holds memory.
@@ -171,8 +171,12 @@ pub fn facts(findings: &Findings) -> Vec<String> {
 fn holder(holder: &Holder) -> String {
     let command = holder.command.as_deref().map(|command| format!(" ({})", clipped(command, 80))).unwrap_or_default();
     let whose = if holder.descendant { "started by the program" } else { "not known to be the program's" };
-    let device = holder.device.map_or_else(|| "no listed".into(), bytes);
-    format!("process {}{command}, {whose}, holds {device} device and {} pinned memory", holder.pid, bytes(holder.host))
+    let device = holder.device.map_or_else(|| "no listed".into(), readable_bytes);
+    format!(
+        "process {}{command}, {whose}, holds {device} device and {} pinned memory",
+        holder.pid,
+        readable_bytes(holder.host)
+    )
 }
 
 /// What was seen and is no leak, and then the recorder's own notes.

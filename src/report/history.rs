@@ -119,7 +119,7 @@ pub fn document(history: &History, scope: &Scope) -> Document {
     let parts = [
         turns("First change of each test", first),
         turns("Later changes", later),
-        side_by_side(history, "Side by side", Series::tracks, |cell| cell.to_string()),
+        side_by_side(history, "Side by side", Series::tracks, Cell::readable),
         side_by_side(history, "Fixed cost of a process", |series| series.fixed_costs(scope), difference::fixed_cost),
         versions(history),
         Part::table("Edited cases, not compared with earlier versions", &["test", "in"], 2, edits(history)),

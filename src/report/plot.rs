@@ -1,10 +1,9 @@
 //! Bytes held over steps or versions, as inline SVG.
 
-use super::difference::in_mib;
+use crate::figures::readable_bytes;
 use crate::model::Meter;
 use crate::snapshot::Table;
 use crate::text::inert;
-use crate::units::bytes;
 use maud::{Markup, html};
 
 const WIDTH: f64 = 640.0;
@@ -46,7 +45,7 @@ fn plot(series: &[Series], labels: &[String], axis: &str) -> Markup {
                 "\n{}{}: {}",
                 if series.old { "old " } else { "" },
                 series.meter,
-                bytes((*series.values.get(index)?)?)
+                readable_bytes((*series.values.get(index)?)?)
             ))
         });
         format!("{}{}", label.trim(), figures.collect::<String>())
@@ -72,7 +71,7 @@ fn plot(series: &[Series], labels: &[String], axis: &str) -> Markup {
 
 /// An axis has no room for an exact figure that is not round.
 fn short(value: i64) -> String {
-    Some(bytes(value))
+    Some(readable_bytes(value))
         .filter(|exact| exact.len() <= 10)
         .unwrap_or_else(|| format!("{:.0} MiB", value as f64 / f64::from(1 << 20)))
 }
@@ -111,7 +110,7 @@ pub fn bars(values: &[(String, Option<i64>)], meter: Meter) -> Markup {
                 @let end = LABELS + value.map_or(0.0, length);
                 text x=(LABELS - 8.0) y=(middle) dy="4" text-anchor="end" { (inert(label)) }
                 path class=(format!("bar {meter}")) d=(format!("M{LABELS} {middle}H{end:.1}")) {}
-                text x=(format!("{:.1}", end + 6.0)) y=(middle) dy="4" { (value.map_or_else(|| "no reading".into(), in_mib)) }
+                text x=(format!("{:.1}", end + 6.0)) y=(middle) dy="4" { (value.map_or_else(|| "no reading".into(), readable_bytes)) }
             }
         }
     }

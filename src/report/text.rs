@@ -97,10 +97,11 @@ fn readings(outcome: &Outcome) -> String {
     shown.extend(rows.last().filter(|_| start + MOST_READINGS < rows.len()).cloned());
     let table = Table::in_full(&shown);
     let numbered = |number: String, cells: Vec<String>| [vec![number], cells].concat();
-    let lines = shown
-        .iter()
-        .zip(&table.lines)
-        .map(|(row, line)| numbered(if row.line > 0 { row.line.to_string() } else { String::new() }, line.texts()));
+    let lines = shown.iter().zip(&table.lines).map(|(row, line)| {
+        let cells = line.cells.iter().map(|cell| cell.readable());
+        let number = if row.line > 0 { row.line.to_string() } else { String::new() };
+        numbered(number, std::iter::once(line.label.clone()).chain(cells).collect())
+    });
     let table: Vec<_> = std::iter::once(numbered("line".into(), table.heading())).chain(lines).collect();
     let part = if shown.len() < rows.len() { format!(" ({} of {})", shown.len(), rows.len()) } else { String::new() };
     format!(

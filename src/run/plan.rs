@@ -3,9 +3,10 @@
 use super::{Loaded, Probe, Settings};
 use crate::allocator::{Choice, DRIVER, Engine, Profile};
 use crate::case::{Feature, footprint};
+use crate::figures::readable_bytes;
 use crate::model::{Error, Kind};
 use crate::text::{counted, quoted, suggest};
-use crate::units::{GIB, bytes};
+use crate::units::GIB;
 use crate::worker::Job;
 use crate::workload::steps::static_refusal;
 use std::sync::Arc;
@@ -157,7 +158,7 @@ impl Test {
         let free = probe.gpus.iter().map(|gpu| gpu.free.unwrap_or(gpu.total)).max().unwrap_or(0);
         let needed = case.requires.free.map_or(0, |size| size.on(gpu.total));
         if needed > free {
-            return Some(format!("it requires {} free, and there is {}", bytes(needed), bytes(free)));
+            return Some(format!("it requires {} free, and there is {}", readable_bytes(needed), readable_bytes(free)));
         }
         if let Some(range) = &case.requires.driver
             && !range.contains(&probe.machine.driver)

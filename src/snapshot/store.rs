@@ -214,7 +214,9 @@ impl Store {
             let (path, verdict) = (pending.display(), snapshot.verdict);
             return Err(Error::Input(format!("{path} records `{verdict}`, which is never accepted")));
         }
-        if pending.file_name() != snapshot.path_within_root(Stage::Pending).file_name() {
+        // A header does not keep the spaces around a name.
+        let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().replace(' ', "");
+        if name(pending) != name(&snapshot.path_within_root(Stage::Pending)) {
             let (path, case) = (pending.display(), quoted(&snapshot.case));
             return Err(Error::Input(format!("{path} is not accepted, because it is a result of the case {case}")));
         }

@@ -1,5 +1,6 @@
 //! The table of steps and bytes that snapshots, failure reports and plots all show.
 
+use crate::figures::readable_bytes;
 use crate::model::{Meter, Row, Span};
 use crate::text::columns;
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,11 @@ pub enum Cell {
 impl Cell {
     pub fn span(self) -> Option<Span> {
         if let Cell::Bytes(span) = self { Some(span) } else { None }
+    }
+
+    /// For people. A snapshot has the exact figures.
+    pub fn readable(self) -> String {
+        self.span().map_or_else(|| self.to_string(), |span| span.text(readable_bytes))
     }
 
     fn parse(text: &str) -> Option<Cell> {

@@ -1,8 +1,8 @@
 //! A PyTorch snapshot or an RMM log as the entries of a recording, so that one judge serves all three.
 
 use super::trace::{Allocation, Event, Trace};
+use crate::figures::readable_bytes;
 use crate::record::{Entry, Frame, Layer, Resource, Sources, When};
-use crate::units::bytes;
 use std::collections::HashMap;
 
 /// The time between the events of a trace that has no times.
@@ -69,7 +69,7 @@ impl<'a> Entries<'a> {
         if let Some(stack) = self.sizes.get(&(size, is_exact)) {
             return *stack;
         }
-        let function = format!("buffers of {}{}", if is_exact { "" } else { "up to " }, bytes(size));
+        let function = format!("buffers of {}{}", if is_exact { "" } else { "up to " }, readable_bytes(size));
         let stack = self.stack(vec![Frame { function: Some(function), ..Frame::default() }]);
         self.sizes.insert((size, is_exact), stack);
         stack

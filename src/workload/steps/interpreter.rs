@@ -4,11 +4,12 @@ use super::buffers::address;
 use super::workload::Steps;
 use crate::allocator::optional;
 use crate::case::{Action, Feature, Footprint, Step};
+use crate::figures::readable_bytes;
 use crate::judge::Stop;
 use crate::measure::{Effort, Flow, Halt, Journal, Ledger, Meters, stop_for};
 use crate::model::{Buffer, Class, Kind, Meter, Op, OpError, OpResult, Raw, Reading, Reply, Row, Side};
 use crate::platform::{BATCH, BLOCK};
-use crate::units::{Size, bytes};
+use crate::units::Size;
 
 pub struct Interpreter<'a, 'r> {
     pub state: &'r mut Steps<'a>,
@@ -107,7 +108,7 @@ impl<'a> Interpreter<'a, '_> {
         }
         let (needed, free) = (case.requires.free.map_or(0, |size| self.bytes(size)), self.meters.free_here());
         if needed > free {
-            return skip(format!("it requires {} free, and there is {}", bytes(needed), bytes(free)));
+            return skip(format!("it requires {} free, and there is {}", readable_bytes(needed), readable_bytes(free)));
         }
         Ok(())
     }
