@@ -118,7 +118,8 @@ impl Allocator for Old {
 
 #[test]
 fn its_rust_api_still_compiles_and_means_the_same() {
-    let _: (fn(Cases) -> ExitCode, fn(Old) -> ExitCode) = (memback::harness, memback::serve);
+    let _: fn(Cases) -> ExitCode = memback::harness;
+    let _: fn(Old) -> ExitCode = memback::serve;
     assert_ne!(Cases::Own, Cases::OwnAndBuiltIn);
     assert!(matches!(Old.trim(), Err(OpError::Call { code: 2, .. })));
     assert!(!Old.describe().caches && Description::default().caches);

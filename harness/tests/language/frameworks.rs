@@ -86,3 +86,11 @@ fn a_worker_of_protocol_1_is_sent_none_of_the_newer_steps() {
         assert!(result["reason"].as_str().unwrap().starts_with("mine lacks"), "{result}");
     }
 }
+
+#[test]
+fn exported_threads_that_run_at_once_share_no_counter() {
+    let program = Folder::new().run(&format!("export {} --allocator driver", shipped("threads/at-once"))).exits(0).out;
+    let (_, rest) = program.split_once("static void thread_0").unwrap();
+    let (thread, _) = rest.split_once("\n}\n").unwrap();
+    assert!(thread.contains("cuMemAlloc") && !thread.contains("quiet"), "{thread}");
+}

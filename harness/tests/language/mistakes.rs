@@ -165,3 +165,12 @@ fn the_schema_requires_just_the_keys_that_the_parser_does() {
     assert!(lacking.len() > 35);
     assert_eq!(refused, lacking);
 }
+
+#[test]
+fn the_schema_allows_an_error_beside_the_step_that_fails() {
+    let schema = Folder::new().run("schema").json();
+    let forms = schema["definitions"]["step"]["anyOf"][1]["properties"]["fails"]["anyOf"].as_array().unwrap();
+    let form = forms.iter().find(|form| form["required"] == json!(["with"])).unwrap();
+    let alloc = form["properties"]["alloc"]["$ref"].as_str().unwrap();
+    assert!(schema.pointer(alloc.trim_start_matches('#')).is_some());
+}

@@ -209,6 +209,8 @@ impl Writer<'_> {
     fn block(&mut self, step: &Step, block: &Block, steps: &[Step]) {
         match block {
             Block::Repeat(times) => self.nested(&format!("REPEAT({times})"), |writer| writer.steps(steps)),
+            // Threads that run at once print nothing, and would race for the counter that says so.
+            Block::Each(_) if self.on_threads => self.steps(steps),
             Block::Each(each) => {
                 // A loop prints the readings of its last pass.
                 let (earlier, last) = steps.split_at(steps.len() - steps.len() / each.passes.len());
