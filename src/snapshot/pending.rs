@@ -1,6 +1,6 @@
 //! Pending results, each beside the snapshot that it had to match.
 
-use super::side::{key_of, machine_of};
+use super::side::{key_of, machine_of, test_of};
 use super::{Side, Snapshot, Stage, Store, files_under};
 use crate::model::Error;
 use crate::version::numbers;
@@ -64,11 +64,10 @@ impl Pending {
         let (Some(root), Some(machine)) = (root, new.machine().cloned()) else { return Ok((old, new)) };
         let gpu = root.join(&machine.gpu);
         let own = gpu.join(&machine.driver);
-        let test = |snapshot: &Snapshot| (snapshot.case.clone(), snapshot.allocator.clone());
         let stored = accepted_under(&own)?;
         if !stored.is_empty() {
-            let pending: BTreeSet<_> = new.snapshots.values().map(test).collect();
-            new.not_pending = stored.iter().map(test).filter(|test| !pending.contains(test)).collect();
+            let pending: BTreeSet<_> = new.snapshots.values().map(test_of).collect();
+            new.not_pending = stored.iter().map(test_of).filter(|test| !pending.contains(test)).collect();
             return Ok((old, new));
         }
         // Somebody who asks about one folder of a driver is not told that all the others are missing.

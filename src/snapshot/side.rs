@@ -10,6 +10,11 @@ pub(super) fn machine_of(snapshot: &Snapshot) -> String {
     format!("{}/{}", snapshot.machine.gpu, snapshot.machine.driver)
 }
 
+/// The case and the allocator, whatever its version.
+pub(super) fn test_of(snapshot: &Snapshot) -> (String, String) {
+    (snapshot.case.clone(), snapshot.allocator.clone())
+}
+
 /// The case, and the allocator with its version.
 pub(super) fn key_of(snapshot: &Snapshot) -> (String, String) {
     (snapshot.case.clone(), snapshot.allocator_folder())
@@ -58,8 +63,7 @@ impl Side {
 
     /// Adds to the old side those of `stored`, best first, that `new` should have a result of and has not.
     pub(super) fn add_the_rest(&mut self, stored: impl Iterator<Item = Snapshot>, new: &Side) {
-        let test = |snapshot: &Snapshot| (snapshot.case.clone(), snapshot.allocator.clone());
-        let mut tests: BTreeSet<_> = new.snapshots.values().chain(self.snapshots.values()).map(test).collect();
+        let mut tests: BTreeSet<_> = new.snapshots.values().chain(self.snapshots.values()).map(test_of).collect();
         let compared: BTreeSet<_> = self.snapshots.values().map(key_of).collect();
         let libraries: BTreeSet<String> = new.snapshots.values().map(Snapshot::allocator_folder).collect();
         for snapshot in stored {
@@ -67,7 +71,7 @@ impl Side {
             if new.snapshots.contains_key(&key) || self.snapshots.contains_key(&key) {
                 continue;
             }
-            if tests.insert(test(&snapshot)) || libraries.contains(&key.1) {
+            if tests.insert(test_of(&snapshot)) || libraries.contains(&key.1) {
                 self.snapshots.insert(key, snapshot);
             } else if !compared.contains(&key) {
                 self.superseded.insert(key);
