@@ -19,6 +19,8 @@ typedef struct {
 
 typedef struct {
     int used;
+    int strangers; /* Processes that have loaded the driver, and have no slot. */
+    int pages;
     Slot slots[SLOTS];
 } Cards;
 
@@ -45,8 +47,18 @@ static int alive(Slot *slot) {
     return 0;
 }
 
+/* The kernel driver has a page of 64 KiB for every three processes, and keeps room for one more that it has had. */
+static long long pages_for_processes(void) {
+    if (!getenv("STANDIN_PAGES")) return 0;
+    int processes = setting("STANDIN_PAGES", 0) + cards()->strangers;
+    for (Slot *slot = cards()->slots; slot < cards()->slots + cards()->used; slot++) processes += alive(slot);
+    int needed = (processes + 2) / 3, kept = (processes + 3) / 3;
+    cards()->pages = cards()->pages > needed ? kept : needed;
+    return cards()->pages * 65536LL;
+}
+
 static long long free_on(int card) {
-    long long left = TOTAL;
+    long long left = TOTAL - pages_for_processes();
     for (Slot *slot = cards()->slots; slot < cards()->slots + cards()->used; slot++)
         if (slot->pid == getpid() || alive(slot)) left -= slot->held[card] + slot->managed[card];
     return left;

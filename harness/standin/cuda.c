@@ -7,6 +7,8 @@
  *   STANDIN_CUDA=11030     The driver is for this version of CUDA.
  *   STANDIN_INTEGRATED=1   The GPU says that it shares the host's memory.
  *   STANDIN_MEET=N         An allocation of 13 MiB fails unless N threads are making one at the same time.
+ *   STANDIN_PAGES=N        Processes take pages of the card, and N others have loaded the driver. Three more do so
+ *                          at the first allocation of 13 MiB.
  *   STANDIN_LACKS=WORDS    It lacks any of: concurrent-managed, pools, vmm, register, ipc, ptx. Without
  *                          `launches`, launching a graph does nothing.
  *

@@ -2,6 +2,7 @@
 
 mod environment;
 mod older;
+mod pages;
 mod registered;
 
 use crate::support::*;

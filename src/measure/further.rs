@@ -15,6 +15,8 @@ const FEWEST_ROUNDS: u64 = 3;
 const ROUNDS_OF_GROWTH: u64 = 32;
 /// unless it has taken this much of a card that others may need.
 const ENOUGH_GROWTH: i64 = GIB;
+/// A page has the records of about four processes, so a round that leaves one behind takes a new page in this many.
+const ROUNDS_FOR_A_PAGE: u64 = 8;
 /// Further rounds may take half of the timeout.
 const LONG_SHARE: u32 = 2;
 /// After a pass, rounds that could not be finished in that time get a twentieth of it, unless they find a loss.
@@ -158,6 +160,8 @@ impl Measurement<'_> {
             _ if purpose == Purpose::Rate => true,
             Growth::Grows => found.rounds >= ROUNDS_OF_GROWTH || history.gained() >= ENOUGH_GROWTH,
             Growth::CannotTell => false,
+            // This is a leak already, and it stands only if two more attempts repeat it.
+            Growth::Flat if purpose == Purpose::Cause && history.is_only_a_page() => found.rounds >= ROUNDS_FOR_A_PAGE,
             Growth::Flat | Growth::Levelled => !found.cut_short,
         }
     }

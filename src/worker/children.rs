@@ -8,12 +8,15 @@ use crate::measure::{Flow, Halt};
 use crate::model::{OpError, Pos};
 use crate::platform::{Device, Gpu, Holdings};
 use crate::workload::steps::{Child, ChildTask, Spawner};
+use std::sync::{Mutex, PoisonError};
 
 pub struct Children<'a> {
     pub device: Device,
     pub job: &'a Job,
     pub case: &'a Case,
     pub gpu: &'a Gpu,
+    /// Workers that have loaded the driver, and are given no job.
+    pub fillers: Mutex<Vec<Worker>>,
 }
 
 struct ChildWorker {
@@ -23,12 +26,18 @@ struct ChildWorker {
     at: Pos,
 }
 
+impl Children<'_> {
+    fn start(&self) -> Flow<Worker> {
+        let spawned = Worker::spawn(self.device, &self.case.env, false);
+        Ok(spawned.map_err(|error| OpError::broken(format!("cannot start a child: {error}")))?)
+    }
+}
+
 impl Spawner for Children<'_> {
     fn spawn(&self, task: Option<ChildTask>, view: View, at: Pos) -> Flow<(Box<dyn Child>, Trace)> {
         let job = if task.is_some() { self.job.clone() } else { Job::idle(DRIVER, None, &self.job.policy) };
         let start = Start { gpus: vec![self.gpu.clone()], view, locks: Vec::new(), thorough: false, child: task };
-        let spawned = Worker::spawn(self.device, &self.case.env, false);
-        let mut worker = spawned.map_err(|error| OpError::broken(format!("cannot start a child: {error}")))?;
+        let mut worker = self.start()?;
         worker.send(&Command::Prepare(job.into()));
         worker.send(&Command::Start(start.into()));
         loop {
@@ -36,6 +45,18 @@ impl Spawner for Children<'_> {
                 return Ok((Box::new(ChildWorker { worker, holdings, at }), *trace));
             }
         }
+    }
+
+    fn add_filler(&self) -> Flow {
+        let mut worker = self.start()?;
+        // Its first message says that it has loaded the driver.
+        receive(&mut worker, Pos::default())?;
+        self.fillers.lock().unwrap_or_else(PoisonError::into_inner).push(worker);
+        Ok(())
+    }
+
+    fn remove_filler(&self) {
+        self.fillers.lock().unwrap_or_else(PoisonError::into_inner).pop();
     }
 }
 

@@ -109,7 +109,7 @@ impl State {
             return Err(io::Error::other("a case was started with no allocator or no GPU"));
         };
         instruments.journal = Journal::with_trail(Trail::start(self.trail.try_clone()?)?);
-        let children = Children { device: self.device, job, case, gpu };
+        let children = Children { device: self.device, job, case, gpu, fillers: Default::default() };
         let task = start.child.as_ref();
         let mut steps = Steps::new(case, &job.allocator.name, &job.policy, &children, task, &mut self.warm, gpu.total);
         let plan = steps.plan(start.view, start.thorough);

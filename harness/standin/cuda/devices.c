@@ -18,6 +18,10 @@ static void read_visible_devices(void) {
 CUresult cuInit(unsigned flags) {
     note(__func__);
     if (!device_count) read_visible_devices();
+    if (getenv("STANDIN_PAGES")) {
+        own_slot();
+        pages_for_processes();
+    }
     return setting("STANDIN_INIT", CUDA_SUCCESS);
 }
 

@@ -44,6 +44,7 @@ static int others_arrive(int wanted) {
 CUresult cuMemAlloc(CUdeviceptr *out, size_t size) {
     if (size == 13 * MiB && !others_arrive(setting("STANDIN_MEET", 1))) return INVALID_VALUE;
     CALL;
+    if (size == 13 * MiB && getenv("STANDIN_PAGES")) cards()->strangers = 3;
     if (!size) return INVALID_VALUE;
     if (size > (size_t)free_on(card_of[current->device])) return OUT_OF_MEMORY;
     *out = pages(size, MAP_PRIVATE);

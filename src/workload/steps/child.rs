@@ -10,6 +10,9 @@ use crate::platform::{Holdings, shared_memory_kept};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// The kernel driver keeps its records of three or four processes in one page of 64 KiB on the card.
+const MOST_PROCESSES_IN_A_PAGE: usize = 4;
+
 /// What a child is to do.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ChildTask {
@@ -33,6 +36,12 @@ pub trait Spawner: Sync {
     /// Starts a child, and waits until it has done its task. With no task, it only makes a context.
     /// `at` is the place to blame if it breaks.
     fn spawn(&self, task: Option<ChildTask>, view: View, at: Pos) -> Flow<(Box<dyn Child>, Trace)>;
+
+    /// Starts a process that only loads the driver, and that lives until the case is over.
+    fn add_filler(&self) -> Flow;
+
+    /// Ends the newest of those.
+    fn remove_filler(&self);
 }
 
 /// A child that has done its task and is still alive. Dropping it kills it.
@@ -83,11 +92,28 @@ impl<'a> Interpreter<'a, '_> {
         trace.outlived = trace.outlived.take().or(outlived);
     }
 
-    /// The kernel driver keeps its records of clients in 64 KiB pages of the card. Depending on how many
-    /// clients there are, one more takes a new page, which stays for the next. A first child pays for it.
+    /// A first child pays for what the driver keeps for later ones.
     pub(super) fn warm_up_a_child(&mut self) -> Flow {
         self.admit(a_context())?;
-        self.state.spawner.spawn(None, self.meters.view(), Pos::default()).map(drop)
+        drop(self.state.spawner.spawn(None, self.meters.view(), Pos::default())?);
+        if self.meters.view() == View::Device { self.start_a_fresh_page() } else { Ok(()) }
+    }
+
+    /// Whether a child takes a new page depends on how many processes the machine happens to have.
+    /// So this fills the present page, until a new one is taken. That stays when its only process ends,
+    /// and has room for three. A framework's child is two processes.
+    fn start_a_fresh_page(&mut self) -> Flow {
+        self.read(Effort::Exact)?;
+        let before = self.meters.device_wide();
+        for _ in 0..MOST_PROCESSES_IN_A_PAGE {
+            self.state.spawner.add_filler()?;
+            self.read(Effort::Exact)?;
+            if self.meters.device_wide() != before {
+                break;
+            }
+        }
+        self.state.spawner.remove_filler();
+        Ok(())
     }
 
     /// Exports the buffers that the child's steps make views of.
