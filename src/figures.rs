@@ -1,6 +1,6 @@
 //! Figures rounded for people to read. `units` has the exact forms, which can be read back.
 
-use crate::units::{GIB, KIB, MIB, TIB, bytes};
+use crate::units::{GIB, KIB, MIB, Size, TIB, bytes};
 
 /// Bytes to three significant digits: `512 B`, `410 KiB`, `1.5 GiB`.
 pub fn rounded_bytes(value: i64) -> String {
@@ -17,6 +17,28 @@ pub fn readable_bytes(value: i64) -> String {
     let digits = exact.trim_start_matches('-').bytes().take_while(u8::is_ascii_digit).count();
     let (unit, name) = if value.unsigned_abs() < MIB as u64 { (KIB, "KiB") } else { (MIB, "MiB") };
     if digits <= 4 || value % MIB == 0 { exact } else { format!("{:.2} {name}", value as f64 / unit as f64) }
+}
+
+/// The same for each size in a step's label, which a snapshot has exactly: `alloc a 2097153 B`.
+pub fn readable_sizes(text: &str) -> String {
+    let mut words: Vec<String> = text.split(' ').map(Into::into).collect();
+    for unit in (1..words.len()).rev() {
+        let is_long = words[unit - 1].trim_start_matches('-').split('.').next().is_some_and(|whole| whole.len() > 4);
+        if let (true, "B" | "KiB") = (is_long, words[unit].as_str())
+            && let Ok(Size::Bytes(value)) = words[unit - 1..=unit].join(" ").parse()
+        {
+            words.splice(unit - 1..=unit, [beside_a_boundary(value).unwrap_or_else(|| readable_bytes(value))]);
+        }
+    }
+    words.join(" ")
+}
+
+/// A case that asks for one byte more than a block means that byte: `2 MiB + 1 B`.
+fn beside_a_boundary(value: i64) -> Option<String> {
+    let boundary = value.checked_add(MIB / 2)? / MIB * MIB;
+    let sign = if value > boundary { '+' } else { '-' };
+    let distance = (value - boundary).abs();
+    (boundary > 0 && distance < KIB).then(|| format!("{} {sign} {distance} B", bytes(boundary)))
 }
 
 /// A number to about three significant digits, with no zeros after the point.
@@ -64,6 +86,18 @@ mod tests {
     #[case(-536_128 * KIB, "-523.56 MiB")]
     fn only_long_figures_lose_digits(#[case] value: i64, #[case] shown: &str) {
         assert_eq!(readable_bytes(value), shown);
+    }
+
+    #[rstest]
+    #[case("  alloc a 69905066 B pinned", "  alloc a 66.67 MiB pinned")]
+    #[case("alloc a 2097153 B", "alloc a 2 MiB + 1 B")]
+    #[case("expect device 1048575 B to 11988 KiB", "expect device 1 MiB - 1 B to 11.71 MiB")]
+    #[case("expect used -3906250 KiB", "expect used -3814.70 MiB")]
+    #[case("alloc a 1000 B x100000", "alloc a 1000 B x100000")]
+    #[case("alloc a 1000.25 KiB", "alloc a 1000.25 KiB")]
+    #[case("mark nightly B", "mark nightly B")]
+    fn sizes_in_labels_are_for_people(#[case] label: &str, #[case] shown: &str) {
+        assert_eq!(readable_sizes(label), shown);
     }
 
     #[rstest]

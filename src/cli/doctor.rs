@@ -2,12 +2,13 @@
 
 use super::common::{Done, Format, say};
 use crate::allocator::{BUILT_IN, DRIVER};
+use crate::figures::readable_bytes;
 use crate::model::{Error, Exit, Meter, Verdict};
 use crate::platform::{Card, Gpu, Host};
 use crate::report::json;
 use crate::run::{Loaded, Outcome, Probe, Runner, Settings, SettingsArgs, Test};
 use crate::text::{columns, inert};
-use crate::units::{MIB, bytes};
+use crate::units::MIB;
 use serde::Serialize;
 
 /// Describe this machine, and prove with small planted leaks that each meter can see one
@@ -145,7 +146,7 @@ impl Args {
                     format!("{}, {}, {} MiB, free: {free}", gpu.name, gpu.uuid, gpu.total / MIB),
                 ]);
                 let describe = |(pid, held): &(u32, Option<i64>)| {
-                    format!("process {pid} holds {}", held.map_or_else(|| "an unknown amount".into(), bytes))
+                    format!("process {pid} holds {}", held.map_or_else(|| "an unknown amount".into(), readable_bytes))
                 };
                 rows.push([
                     String::new(),

@@ -1,7 +1,7 @@
 //! Holds a reading against an `expect` or against `ends`. There is no tolerance but the one for
 //! managed memory's batches.
 
-use crate::figures::{how_many, readable_bytes};
+use crate::figures::{how_many, readable_bytes, readable_sizes};
 use crate::model::{Meter, Reading};
 use crate::units::{Amount, bytes};
 
@@ -28,7 +28,7 @@ pub fn missed(meter: Meter, amount: Amount, actual: i64) -> String {
     let shown = readable_bytes(actual);
     let exactly =
         if shown == bytes(actual) { String::new() } else { format!(" ({})", how_many(actual.unsigned_abs(), "byte")) };
-    format!("expected {meter} {amount}, actual {shown}{exactly}")
+    format!("expected {meter} {}, actual {shown}{exactly}", readable_sizes(&amount.to_string()))
 }
 
 /// Compares `now`, or its change `since` a mark, with an amount. `total` is the size of the card.

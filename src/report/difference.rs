@@ -1,7 +1,7 @@
 //! How one test differs between two versions, as one row of a table.
 
 use super::document::Part;
-use crate::figures::readable_bytes;
+use crate::figures::{readable_bytes, readable_sizes};
 use crate::model::Span;
 use crate::snapshot::{Cell, Change, Difference};
 
@@ -23,7 +23,7 @@ pub fn fixed_cost(cell: Cell) -> String {
 pub fn cells_of(change: &Change) -> [String; 5] {
     let readable = |text: &str| Span::parse(text).map_or_else(|| text.into(), |span| span.text(readable_bytes));
     [
-        change.step.clone().unwrap_or_default(),
+        change.step.as_deref().map(readable_sizes).unwrap_or_default(),
         change.meter.map(|meter| meter.to_string()).unwrap_or_default(),
         readable(&change.old),
         readable(&change.new),

@@ -4,6 +4,7 @@ use super::difference;
 use super::document::{Document, Part};
 use super::html::legend;
 use super::plot::{bars, of_tables};
+use crate::figures::readable_sizes;
 use crate::model::{Machine, Meter};
 use crate::snapshot::{Cell, History, Scope, Series, Snapshot, Stage, Track, Turn};
 use crate::text::{counted, inert};
@@ -64,7 +65,7 @@ fn side_by_side<'a>(
         for track in tracks(series) {
             for library in series.libraries() {
                 let (step, meter) = track.place();
-                let mut row = vec![format!("{}::{library}", series.case), step.into(), meter];
+                let mut row = vec![format!("{}::{library}", series.case), readable_sizes(step), meter];
                 for machine in &history.drivers {
                     let snapshot = series.on(&machine.driver, &library);
                     let text = snapshot.and_then(|snapshot| match track {
@@ -136,7 +137,7 @@ fn plot(series: &Series, track: &Track) -> Markup {
     let Track::Reading { meter, .. } = track else { return html! {} };
     let held = |snapshot: &Snapshot| Some(track.cell(snapshot)?.span()?.max);
     let values: Vec<_> = series.points.iter().map(|point| (point.version(), held(&point.snapshot))).collect();
-    html! { p { (meter) " at “" (inert(track.place().0)) "”" } (bars(&values, *meter)) }
+    html! { p { (meter) " at “" (inert(&readable_sizes(track.place().0))) "”" } (bars(&values, *meter)) }
 }
 
 pub fn page(history: &History, scope: &Scope) -> String {

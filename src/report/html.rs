@@ -61,8 +61,8 @@ fn cards<'a>(items: impl Iterator<Item = (usize, &'a Item<'a>)>) -> Markup {
                 @if !item.details.is_empty() { pre { (item.details) } }
                 details {
                     summary { "readings" }
-                    @if let Some(table) = &item.new { pre { (inert_lines(&table.to_string())) } }
-                    @if let Some(table) = item.old { p { "old:" } pre { (inert_lines(&table.to_string())) } }
+                    @if let Some(table) = &item.new { pre { (inert_lines(&table.readable())) } }
+                    @if let Some(table) = item.old { p { "old:" } pre { (inert_lines(&table.readable())) } }
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Bytes held over steps or versions, as inline SVG.
 
-use crate::figures::readable_bytes;
+use crate::figures::{readable_bytes, readable_sizes};
 use crate::model::Meter;
 use crate::snapshot::Table;
 use crate::text::inert;
@@ -48,7 +48,7 @@ fn plot(series: &[Series], labels: &[String], axis: &str) -> Markup {
                 readable_bytes((*series.values.get(index)?)?)
             ))
         });
-        format!("{}{}", label.trim(), figures.collect::<String>())
+        format!("{}{}", readable_sizes(label.trim()), figures.collect::<String>())
     };
     let mut ticks = vec![low, 0, high];
     ticks.dedup();

@@ -5,9 +5,10 @@ use crate::allocator::Fault;
 use crate::case::{Origin, Warning};
 use crate::model::{Machine, Verdict};
 use crate::run::{Outcome, Tally};
-use crate::snapshot::{Status, Table};
+use crate::snapshot::{Line, Status, Table};
 use crate::text::{columns, counted, inert, inert_lines};
 use anstyle::{AnsiColor, Style};
+use similar::TextDiff;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
@@ -98,9 +99,8 @@ fn readings(outcome: &Outcome) -> String {
     let table = Table::in_full(&shown);
     let numbered = |number: String, cells: Vec<String>| [vec![number], cells].concat();
     let lines = shown.iter().zip(&table.lines).map(|(row, line)| {
-        let cells = line.cells.iter().map(|cell| cell.readable());
         let number = if row.line > 0 { row.line.to_string() } else { String::new() };
-        numbered(number, std::iter::once(line.label.clone()).chain(cells).collect())
+        numbered(number, line.readable())
     });
     let table: Vec<_> = std::iter::once(numbered("line".into(), table.heading())).chain(lines).collect();
     let part = if shown.len() < rows.len() { format!(" ({} of {})", shown.len(), rows.len()) } else { String::new() };
@@ -114,11 +114,17 @@ fn snapshot_change(outcome: &Outcome, machine: &Machine) -> Option<String> {
     let (path, stored) = outcome.snapshot.reference.as_ref().filter(|_| outcome.snapshot.status == Status::Changed)?;
     let now = outcome.to_snapshot(machine);
     // A wider column is no difference, so lines are compared without their padding.
-    let [old, new] = [stored, &now].map(|snapshot| {
-        let lines = snapshot.table.lines.iter().map(|line| line.texts().join(" | "));
-        lines.chain([format!("verdict: {}", snapshot.verdict)]).map(|line| line + "\n").collect::<String>()
-    });
-    let diff = similar::TextDiff::from_lines(&old, &new).unified_diff().context_radius(2).to_string();
+    let both = |texts: fn(&Line) -> Vec<String>| {
+        [stored, &now].map(|snapshot| {
+            let lines = snapshot.table.lines.iter().map(|line| texts(line).join(" | "));
+            lines.chain([format!("verdict: {}", snapshot.verdict)]).map(|line| line + "\n").collect::<String>()
+        })
+    };
+    let ([old, new], [short_old, short_new]) = (both(Line::texts), both(Line::readable));
+    let (exact, readable) = (TextDiff::from_lines(&old, &new), TextDiff::from_lines(&short_old, &short_new));
+    // Rounding must not hide a change.
+    let diff = if readable.ops() == exact.ops() { readable } else { exact };
+    let diff = diff.unified_diff().context_radius(2).to_string();
     let diff =
         diff.lines().map(|line| if line.starts_with("@@") { "  ..." } else { line }).collect::<Vec<_>>().join("\n");
     let edited = if stored.digest == now.digest { "" } else { " (the case has been edited since)" };

@@ -22,4 +22,4 @@ pub use pending::pending_under;
 pub use scope::{CaseFacts, Scope};
 pub use side::Side;
 pub use store::{Checked, Status, Store};
-pub use table::{Cell, Table};
+pub use table::{Cell, Line, Table};

@@ -1,6 +1,6 @@
 //! The table of steps and bytes that snapshots, failure reports and plots all show.
 
-use crate::figures::readable_bytes;
+use crate::figures::{readable_bytes, readable_sizes};
 use crate::model::{Meter, Row, Span};
 use crate::text::columns;
 use serde::{Deserialize, Serialize};
@@ -122,9 +122,23 @@ impl Table {
     pub fn heading(&self) -> Vec<String> {
         std::iter::once("step".into()).chain(self.meters.iter().map(ToString::to_string)).collect()
     }
+
+    /// For people. `Display` has the exact figures.
+    pub fn readable(&self) -> String {
+        self.text(Line::readable)
+    }
+
+    fn text(&self, texts: fn(&Line) -> Vec<String>) -> String {
+        let rows: Vec<_> = std::iter::once(self.heading()).chain(self.lines.iter().map(texts)).collect();
+        columns(&rows, 1, " | ")
+    }
 }
 
 impl Line {
+    pub fn readable(&self) -> Vec<String> {
+        std::iter::once(readable_sizes(&self.label)).chain(self.cells.iter().map(|cell| cell.readable())).collect()
+    }
+
     pub fn texts(&self) -> Vec<String> {
         std::iter::once(self.label.clone()).chain(self.cells.iter().map(ToString::to_string)).collect()
     }
@@ -132,7 +146,6 @@ impl Line {
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows: Vec<_> = std::iter::once(self.heading()).chain(self.lines.iter().map(Line::texts)).collect();
-        f.write_str(&columns(&rows, 1, " | "))
+        f.write_str(&self.text(Line::texts))
     }
 }

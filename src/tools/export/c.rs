@@ -73,6 +73,9 @@ pub fn write(program: Program) -> String {
             .iter()
             .map(|id| format!("    if (argc > 1 && atoi(argv[1]) == {id}) return be_child(process_{id}, argv + 2);\n")),
     );
+    if !children.is_empty() {
+        out += "    if (argc > 1) return be_child(no_steps, argv + 2);\n    warm_up_a_child();\n";
+    }
     out.extend(program.heading().iter().map(|line| format!("    puts({});\n", literal(line))));
     let (rounds, limits) = program.ends();
     out += "    puts(\"line\\tdevice\\thost\\tstep\");\n    quiet++;\n    setup();\n    quiet--;\n    keep_names();\n    rebase();\n    Reading first = zero;\n";

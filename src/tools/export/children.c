@@ -48,3 +48,8 @@ static int be_child(void (*steps)(void), char **arguments) {
     long long answer[2] = {pinned_bytes(), missed};
     return write(0, answer, sizeof answer) < 0 || read(0, answer, 1) < 0;
 }
+
+static void no_steps(void) {}
+
+/* A first child can take 64 KiB of the card for the kernel driver's records, which then stays for the next. */
+static void warm_up_a_child(void) { start_child("-1"), end_child(1); }
