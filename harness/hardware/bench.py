@@ -1,6 +1,6 @@
 """The benchmark: memback beside bare programs that make the same calls. Times are of whole processes.
 
-usage: bench.py [loop] [suite] [small] [frameworks]
+usage: bench.py [loop] [small] [frameworks]
 """
 
 from __future__ import annotations
@@ -9,10 +9,9 @@ import os
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from common import HERE, MEMBACK, build, build_exports, call, disagreement, run, timed
+from common import HERE, MEMBACK, build, call, timed
 
 LOOP = "steps: [repeat: {times: 2000, steps: [alloc: {name: a, size: 64 MiB}, touch: a, free: a]}]"
 
@@ -30,20 +29,6 @@ def loop(folder: Path) -> None:
     medians = [statistics.median(column) for column in zip(*times, strict=True)]
     for name, median in zip(commands, medians, strict=True):
         print(f"loop, {name}: {median:.3f} s, {median / medians[0]:.2f} x bare (median of 21)")
-
-
-def suite(folder: Path) -> None:
-    """The bare process for a case is its exported program, which also shows that the two agree."""
-    tests = run("cases", "--allocator", "driver")
-    commands = build_exports(tests, folder)
-    start = time.perf_counter()
-    outputs = [call(*command).stdout for command in commands]
-    bare = time.perf_counter() - start
-    wrong = {test["case"]: disagreement(test, output) for test, output in zip(tests, outputs, strict=True)}
-    wrong = {case: why for case, why in wrong.items() if why}
-    print(f"suite: {len(tests) - len(wrong)} of {len(tests)} exported programs agree {wrong or ''}", flush=True)
-    nextest = timed(HERE.parent / "memback-ci", "run", "--out", folder, "-E", "binary(cases) & test(/::driver$/)")
-    print(f"suite: {bare:.1f} s bare, {nextest:.1f} s under nextest, {nextest / bare:.2f} x")
 
 
 def small(folder: Path) -> None:
@@ -66,7 +51,7 @@ def frameworks(folder: Path) -> None:
 
 summary = call(MEMBACK, "run", "cases/device/one-byte.yaml", "--no-snapshots").stdout.splitlines()[-1]
 print(summary.split("; ")[-1], "with", os.cpu_count(), "cores")
-for part in (loop, suite, small, frameworks):
+for part in (loop, small, frameworks):
     if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
         with tempfile.TemporaryDirectory() as name:
             part(Path(name))

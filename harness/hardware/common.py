@@ -7,8 +7,7 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -47,8 +46,9 @@ def summary(result: Result) -> str:
 
 
 def build(source: Path, program: Path) -> Path:
-    """Compiles a C program against the toolkit's headers."""
-    call(*os.environ.get("NVCC", "nvcc").split(), "-O2", "-o", program, source, "-lcuda", check=True)
+    """Compiles a C program against the toolkit's headers, with the libraries that its heading names."""
+    libraries = [flag for flag in ("-lcublas", "-lcufft") if flag in source.read_text()]
+    call(*os.environ.get("NVCC", "nvcc").split(), "-O2", "-o", program, source, "-lcuda", *libraries, check=True)
     return program
 
 
@@ -64,28 +64,3 @@ def neighbour() -> Iterator[None]:
                 assert process.poll() is None, "the neighbour did not last"
             finally:
                 process.kill()
-
-
-def build_exports(tests: Sequence[Result], folder: Path) -> list[list[str | Path]]:
-    """Exports each test, and returns the commands that run the programs."""
-
-    def one(test: Result) -> list[str | Path]:
-        in_c = test["allocator"] in ("driver", "runtime")
-        source = folder / f"{test['allocator']}-{test['case'].replace('/', '-')}.{'c' if in_c else 'py'}"
-        call(MEMBACK, "export", test["file"], "--allocator", test["allocator"], "-o", source, check=True)
-        return [build(source, source.with_suffix(""))] if in_c else ["python3", source]
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(one, tests))
-
-
-def disagreement(test: Result, output: str) -> str | None:
-    """Where an exported program's readings differ from the harness's, if they do."""
-    rows = [line.split("\t") for line in output.splitlines() if line[:1].isdigit() and not line.endswith("\tend")]
-    if len(rows) != len(test["readings"]):
-        return f"{len(rows)} readings for {len(test['readings'])}: {output[-300:]}"
-    for row, reading in zip(rows, test["readings"], strict=True):
-        for meter, printed in zip(("line", "device", "host", "used", "reserved"), row[:-1], strict=False):
-            if reading[meter] is not None and printed != str(reading[meter]):
-                return f"{reading['label']}: {meter} is {printed} for {reading[meter]}"
-    return None

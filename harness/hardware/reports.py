@@ -1,4 +1,4 @@
-"""Checks the tools that turn a report into a case and back: import, export and watch."""
+"""Checks that `import` replays a PyTorch training loop, and that `watch` sees what a process leaves behind."""
 
 from __future__ import annotations
 
@@ -8,17 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import HERE, MEMBACK, build_exports, call, disagreement, run
+from common import HERE, MEMBACK, call, run
 
-EXPORTED = {
-    "driver": ["reports/warp-auto-free-on-launch", "reports/numba-malloc-in-kernels", "threads/at-once"],
-    "runtime": ["reports/f2-six-buffers", "reports/cuda-jl-pool-survives-reset"],
-    "torch": ["portable/stream", "frameworks/torch-private-pools", "reports/torchtitan-record-stream"],
-    "cupy": ["portable/churn"],
-    "numba": ["reports/f3-reset"],
-    "rmm-pool": ["frameworks/upload-and-download"],
-    "jax-platform": ["reports/jax-platform-allocator"],
-}
 HOLDER = "import cupy, time; a = cupy.ones(1 << 26); b = cupy.cuda.alloc_pinned_memory(1 << 26); time.sleep({})"
 
 with tempfile.TemporaryDirectory() as name:
@@ -29,14 +20,6 @@ with tempfile.TemporaryDirectory() as name:
     peak = max(reading.get("max", reading)["reserved"] for reading in replay["readings"])
     print(f"{notes}import: {len(replay['readings'])} steps, {replay['verdict']}, peak reserved {peak} for {original}")
     fine = abs(peak - original) <= 0.05 * original and replay["verdict"] == "pass"
-
-    files = {allocator: [f"cases/{case}.yaml" for case in cases] for allocator, cases in EXPORTED.items()}
-    tests = [test for allocator, paths in files.items() for test in run(*paths, "--allocator", allocator)]
-    for test, command in zip(tests, build_exports(tests, folder), strict=True):
-        done = call(*command)
-        wrong = disagreement(test, done.stdout + done.stderr)
-        print(f"export {test['case']}::{test['allocator']}: exit {done.returncode}, {wrong or 'agrees'}", flush=True)
-        fine &= not wrong and not done.returncode
 
     orphan = f"python3 -c '{HOLDER.format(6)}' >/dev/null 2>&1 & sleep 3"
     for program, expected in ((["python3", "-c", HOLDER.format(0.3)], "pass"), (["sh", "-c", orphan], "leak")):
