@@ -191,17 +191,22 @@ impl Amount {
     pub fn on(self, total: i64) -> (i64, i64) {
         (self.low.map_or(-LARGEST, |size| size.on(total)), self.high.map_or(LARGEST, |size| size.on(total)))
     }
+
+    /// With each bound as `show` gives it.
+    pub fn text(self, show: fn(Size) -> String) -> String {
+        match (self.low, self.high) {
+            (Some(low), Some(high)) if low == high => show(low),
+            (Some(low), Some(high)) => format!("{} to {}", show(low), show(high)),
+            (Some(low), None) => format!("at least {}", show(low)),
+            (None, Some(high)) => format!("at most {}", show(high)),
+            (None, None) => "anything".into(),
+        }
+    }
 }
 
 impl fmt::Display for Amount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.low, self.high) {
-            (Some(low), Some(high)) if low == high => write!(f, "{low}"),
-            (Some(low), Some(high)) => write!(f, "{low} to {high}"),
-            (Some(low), None) => write!(f, "at least {low}"),
-            (None, Some(high)) => write!(f, "at most {high}"),
-            (None, None) => f.write_str("anything"),
-        }
+        f.write_str(&self.text(|size| size.to_string()))
     }
 }
 

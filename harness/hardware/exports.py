@@ -55,6 +55,9 @@ def disagreement(test: Result, output: str) -> str | None:
 
 
 tests = [test for test in json.loads(Path(sys.argv[1]).read_text())["results"] if is_wanted(test)]
+missing = {"driver", *OTHERS} - {test["allocator"] for test in tests}
+if missing:
+    print("the run has nothing to try of", ", ".join(sorted(missing)))
 agreeing = 0
 with tempfile.TemporaryDirectory() as scratch:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -68,4 +71,4 @@ with tempfile.TemporaryDirectory() as scratch:
         agreeing += not wrong
         print(f"{test['case']}::{test['allocator']}: {wrong or 'agrees'}", flush=True)
 print(f"{agreeing} of {len(tests)} agree")
-sys.exit(agreeing < len(tests))
+sys.exit(not tests or agreeing < len(tests))

@@ -21,6 +21,7 @@ typedef struct {
     int used;
     int strangers; /* Processes that have loaded the driver, and have no slot. */
     int pages;
+    int calls, lost_pages; /* For STANDIN_LOSES. */
     Slot slots[SLOTS];
 } Cards;
 
@@ -58,7 +59,7 @@ static long long pages_for_processes(void) {
 }
 
 static long long free_on(int card) {
-    long long left = TOTAL - pages_for_processes();
+    long long left = TOTAL - pages_for_processes() - cards()->lost_pages * 65536LL;
     for (Slot *slot = cards()->slots; slot < cards()->slots + cards()->used; slot++)
         if (slot->pid == getpid() || alive(slot)) left -= slot->held[card] + slot->managed[card];
     return left;

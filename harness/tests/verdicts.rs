@@ -19,7 +19,7 @@ fn a_leak_reads_like_a_compilers_error() {
       |
       = help: the allocator or the driver kept it: `memback shrink` and `memback export` make a report
 
-    readings so far, in bytes held against the baseline:
+    readings until further rounds began, against the baseline:
       line  step                  device  host
       2     alloc a 64 MiB        64 MiB     0
       3     touch a               64 MiB     0
@@ -230,4 +230,15 @@ fn beside_a_real_neighbour_on_the_stand_in(#[values("0", "70000")] pid_shift: &s
     for (results, expected) in runs.iter().zip(["pass", "leak, growing"]) {
         assert_eq!(results.iter().map(verdict).collect::<Vec<_>>(), [expected; 10]);
     }
+}
+
+#[test]
+fn long_sizes_are_rounded_for_people_and_exact_in_json() {
+    let folder = Folder::new();
+    let case = "steps: [alloc: {name: a, size: 66000000}, expect: {device: at least 67110000}, free: a]";
+    assert_eq!(folder.result(case, "")["readings"][0]["label"], "alloc a 66000000 B");
+    folder.write("long.yaml", case);
+    let ran = folder.run("run long.yaml --html page.html").exits(1).says("alloc a 62.94 MiB");
+    let ran = ran.says("expected device at least 64.00 MiB (67,110,000 bytes), actual 64 MiB");
+    assert!(!ran.out.contains("0 B") && !folder.read("page.html").contains("0000 B"), "{}", ran.out);
 }

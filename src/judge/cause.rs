@@ -22,7 +22,7 @@ pub fn leak(trace: &Trace) -> Option<(Leak, Problem)> {
         culprit.iter().map(|culprit| blame(cause, culprit)).chain(evidence.excess.clone()).collect();
     let help = match evidence.recorded {
         Some(Cause::NeverFreed) => "the code keeps what is named below; if that is a one-time cost, pay it in `setup`",
-        Some(_) => "the lines of the code that allocate it follow",
+        Some(_) => "that includes rounding and caches; what each line of the code holds follows",
         None => next_step(cause, culprit, further),
     };
     let at = culprit.map(|culprit| culprit.at).unwrap_or_default();

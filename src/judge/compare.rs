@@ -1,9 +1,9 @@
 //! Holds a reading against an `expect` or against `ends`. There is no tolerance but the one for
 //! managed memory's batches.
 
-use crate::figures::{how_many, readable_bytes, readable_sizes};
+use crate::figures::{how_many, readable_bytes};
 use crate::model::{Meter, Reading};
-use crate::units::{Amount, bytes};
+use crate::units::{Amount, Size, bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Comparison {
@@ -24,11 +24,17 @@ impl Comparison {
 
 /// Says what was expected of a meter, and what it read.
 pub fn missed(meter: Meter, amount: Amount, actual: i64) -> String {
-    // The two may differ by less than the rounding.
-    let shown = readable_bytes(actual);
-    let exactly =
-        if shown == bytes(actual) { String::new() } else { format!(" ({})", how_many(actual.unsigned_abs(), "byte")) };
-    format!("expected {meter} {}, actual {shown}{exactly}", readable_sizes(&amount.to_string()))
+    format!("expected {meter} {}, actual {}", amount.text(shown), shown(Size::Bytes(actual)))
+}
+
+/// Two figures may differ by less than the rounding, so one that is rounded comes with its bytes.
+fn shown(size: Size) -> String {
+    match size {
+        Size::Bytes(value) if readable_bytes(value) != bytes(value) => {
+            format!("{} ({})", readable_bytes(value), how_many(value.unsigned_abs(), "byte"))
+        }
+        _ => size.to_string(),
+    }
 }
 
 /// Compares `now`, or its change `since` a mark, with an amount. `total` is the size of the card.

@@ -13,7 +13,7 @@ mod verdict;
 pub use compare::{Comparison, Limits, compare, missed};
 pub use further::{Further, RuledOut, Tracked, judge_further};
 pub use growth::{Growth, Series, Trend};
-pub use noise::{Coverage, Next, Noise, View, ended_clean, next_attempt, trusted};
+pub use noise::{Attempted, Coverage, Next, Noise, View, ended_clean, next_attempt, trusted};
 pub use rounds::{ROUNDS_OF_GROWTH, Rises, Standing, standing};
 pub use timeline::{Course, Level, MANY_RISES, Moment, Timeline};
 pub use trace::{Culprit, Evidence, Problem, Stop, Trace};

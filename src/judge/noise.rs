@@ -1,6 +1,6 @@
 //! Decides whether an attempt can be believed, given that `device` also counts other processes.
 
-use super::{Judgement, Trace};
+use super::{Growth, Judgement, Trace};
 use crate::model::{ErrorName, Meter, Verdict};
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,26 @@ pub struct Noise {
     pub digest: u64,
     /// Likewise, but for `device` while managed memory's batches move it.
     pub digest_without_batches: u64,
+    /// Whether the attempt was given up, because a page for another process was probably all that it had lost.
+    pub stopped_at_a_page: bool,
+}
+
+/// What has been tried of a test so far, which decides how far the next attempt goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Attempted {
+    /// The next attempt may stop at a page, since one more follows then.
+    Never,
+    Before,
+    /// `device` grew with no other process on the card, so a pass now takes further rounds.
+    WithGrowth,
+}
+
+impl Attempted {
+    pub fn and(self, trace: &Trace) -> Attempted {
+        let further = trace.evidence.as_ref().and_then(|evidence| evidence.further);
+        let grew_alone = !trace.noise.others && further.is_some_and(|further| further.growth >= Growth::CannotTell);
+        if grew_alone || self == Attempted::WithGrowth { Attempted::WithGrowth } else { Attempted::Before }
+    }
 }
 
 /// What to do after an attempt by the device-wide figure.
@@ -90,7 +110,8 @@ fn other_meters_say_back(trace: &Trace, judgement: &Judgement) -> bool {
 
 /// Whether the worker holds nothing of the case, even if a neighbour made it look otherwise.
 pub fn ended_clean(trace: &Trace, judgement: &Judgement) -> bool {
-    let may_be_a_neighbour = trace.noise.diverged && trace.noise.coverage == Coverage::Full;
+    // With nobody else on the card, the loss may be the worker's own, and only a fresh one would repeat it.
+    let may_be_a_neighbour = trace.noise.others && trace.noise.diverged && trace.noise.coverage == Coverage::Full;
     let passed = judgement.observed == Verdict::Pass;
     (passed || may_be_a_neighbour) && trace.stop.is_none() && other_meters_say_back(trace, judgement)
 }
@@ -138,7 +159,7 @@ mod tests {
     }
 
     fn diverged(digest: u64, coverage: Coverage) -> Noise {
-        Noise { coverage, diverged: true, others: false, digest, digest_without_batches: digest }
+        Noise { coverage, diverged: true, digest, digest_without_batches: digest, ..Noise::default() }
     }
 
     #[rstest]

@@ -5,8 +5,9 @@
 use super::history::History;
 use super::{Effort, Flow, Halt, Leftovers, Measurement};
 use crate::figures::{how_many, rounded_bytes};
-use crate::judge::{Culprit, Further, Growth, RuledOut, Stop, View};
-use crate::model::{Class, Reading};
+use crate::judge::{Attempted, Culprit, Further, Growth, RuledOut, Stop, View};
+use crate::model::{Class, Meter, Reading};
+use crate::platform::BLOCK;
 use crate::units::GIB;
 use std::time::{Duration, Instant};
 
@@ -15,8 +16,6 @@ const FEWEST_ROUNDS: u64 = 3;
 const ROUNDS_OF_GROWTH: u64 = 32;
 /// unless it has taken this much of a card that others may need.
 const ENOUGH_GROWTH: i64 = GIB;
-/// A page has the records of about four processes, so a round that leaves one behind takes a new page in this many.
-const ROUNDS_FOR_A_PAGE: u64 = 8;
 /// Further rounds may take half of the timeout.
 const LONG_SHARE: u32 = 2;
 /// After a pass, rounds that could not be finished in that time get a twentieth of it, unless they find a loss.
@@ -33,11 +32,22 @@ enum Purpose {
     Hidden,
 }
 
+/// Whether the whole loss is less than a block, and no part of this process's own figures. The kernel driver takes
+/// such a page when another process loads the driver, as a later test's worker does.
+fn is_only_a_page(reading: &Reading) -> bool {
+    let is_own = reading.per_process != Some(0) || reading[Meter::Host].unwrap_or(0) != 0;
+    !is_own && reading[Meter::Device].is_some_and(|device| (1..BLOCK).contains(&device))
+}
+
 impl Measurement<'_> {
     /// What further rounds add to a loss. `lost` is what the ledger knows of it.
     pub(super) fn follow_a_loss(&mut self, lost: Option<&Culprit>) -> Flow<Option<Further>> {
         let mut history = History::after_a_loss(&self.instruments.meters, self.rounds, self.workload.room_in_blocks());
         let purpose = if lost.is_some() || self.is_blind() { Purpose::Rate } else { Purpose::Cause };
+        if purpose == Purpose::Cause && self.plan.attempted == Attempted::Never && is_only_a_page(&self.last()) {
+            self.instruments.journal.trace.noise.stopped_at_a_page = true;
+            return Ok(None);
+        }
         let mut further = self.further_rounds(&mut history, purpose)?;
         // A buffer that is lost in every round has a size, even where it has yet to move a meter.
         if let Some(lost) = lost
@@ -160,8 +170,6 @@ impl Measurement<'_> {
             _ if purpose == Purpose::Rate => true,
             Growth::Grows => found.rounds >= ROUNDS_OF_GROWTH || history.gained() >= ENOUGH_GROWTH,
             Growth::CannotTell => false,
-            // This is a leak already, and it stands only if two more attempts repeat it.
-            Growth::Flat if purpose == Purpose::Cause && history.is_only_a_page() => found.rounds >= ROUNDS_FOR_A_PAGE,
             Growth::Flat | Growth::Levelled => !found.cut_short,
         }
     }

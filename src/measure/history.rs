@@ -126,16 +126,6 @@ impl History {
         self.has_neighbour && self.first.total() > 0 && own_share(&self.first) == 0 && own_share(&self.latest) == 0
     }
 
-    /// Whether the whole loss is less than a block, is no part of this process's own figures, and has not moved.
-    /// The kernel driver takes such a page when another process loads the driver, as a later test's worker does.
-    pub fn is_only_a_page(&self) -> bool {
-        let is_a_page = |reading: &Reading| {
-            let is_own = reading.per_process != Some(0) || reading[Meter::Host].unwrap_or(0) != 0;
-            !is_own && reading[Meter::Device].is_some_and(|device| (1..BLOCK).contains(&device))
-        };
-        is_a_page(&self.first) && is_a_page(&self.latest) && self.first[Meter::Device] == self.latest[Meter::Device]
-    }
-
     pub fn rounds(&self) -> u64 {
         self.last_round - self.first_round
     }

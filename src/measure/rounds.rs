@@ -1,7 +1,7 @@
 //! The course of a measurement: preparing, the baseline, rounds, and the check at the end of each.
 
 use super::{Effort, Flow, Halt, Instruments, Workload};
-use crate::judge::{Comparison, Coverage, Limits, Noise, Problem, Stop, Trace, View, missed};
+use crate::judge::{Attempted, Comparison, Coverage, Limits, Noise, Problem, Stop, Trace, View, missed};
 use crate::model::{Kind, OpResult, Pos, Reading, Row};
 use std::time::{Duration, Instant};
 
@@ -24,6 +24,7 @@ pub struct Plan {
     pub processes: usize,
     /// Whether rounds that pass are followed by further ones wherever a small leak could hide.
     pub thorough: bool,
+    pub attempted: Attempted,
 }
 
 pub struct Measurement<'a> {
@@ -34,7 +35,7 @@ pub struct Measurement<'a> {
     pub(super) rounds: u64,
     /// How long a round takes.
     pub(super) pace: Duration,
-    /// Whether the baseline holds a block with room left in it, or may.
+    /// Whether a leak could hide from the first rounds, as it can in a block of the baseline with room left in it.
     pub(super) baseline_has_room: bool,
 }
 
@@ -78,6 +79,7 @@ impl<'a> Measurement<'a> {
         let sees_pinned = self.plan.pins_memory && meters.abilities.host;
         // `steady` is for what the driver keeps in blocks of its own, whose room no allocation can find.
         self.baseline_has_room = self.plan.limits.is_steady()
+            || self.plan.attempted == Attempted::WithGrowth
             || !meters.shows_the_smallest_loss(Kind::Device)?
             || (sees_pinned && !meters.shows_the_smallest_loss(Kind::Pinned)?);
         meters.rebase()?;
@@ -209,6 +211,7 @@ mod tests {
             pins_memory: false,
             processes: 1,
             thorough: true,
+            attempted: Attempted::Before,
         };
         let trace = Measurement::new(&mut Loses { loss, round: 0 }, &mut instruments, plan).run(&|| ());
         assert_eq!(trace.evidence.map(|evidence| evidence.further.unwrap().growth), growth);

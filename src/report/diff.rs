@@ -50,6 +50,17 @@ fn tests_with(diff: &Diff, effect: Effect, title: &'static str) -> Option<Part> 
     difference::table(title, &["test"], diff.with(effect).map(|entry| (vec![entry.name()], &entry.difference)))
 }
 
+/// Whether a rise goes on decides a roll-out, and a pass says that it was not seen to.
+fn got_worse(diff: &Diff) -> Option<Part> {
+    let passes = |entry: &Entry| entry.new.and_then(Snapshot::verdict_word) == Some(Verdict::Pass);
+    let all_pass = diff.with(Effect::Worse).all(passes);
+    tests_with(
+        diff,
+        Effect::Worse,
+        if all_pass { "Got worse, but still passes, so no growth was seen" } else { "Got worse" },
+    )
+}
+
 /// Tests mostly go missing by the allocator, so each has one row.
 fn missing(diff: &Diff) -> Option<Part> {
     let mut cases = BTreeMap::<&str, Vec<String>>::new();
@@ -131,7 +142,7 @@ fn every_test_not_covered(gaps: &[Gap]) -> Option<Part> {
 pub fn document(diff: &Diff) -> Document {
     let gaps = diff.gaps();
     let parts = [
-        tests_with(diff, Effect::Worse, "Got worse"),
+        got_worse(diff),
         missing(diff),
         still_failing(diff),
         newly_known(diff),

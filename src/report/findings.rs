@@ -196,10 +196,10 @@ pub fn notes(findings: &Findings) -> Vec<String> {
             (site.course.growth == Growth::Levelled && !site.course.comes_in_waves && site.course.held.count > 0)
                 .then_some(site.course.held)
         }),
-        list("piled up and came back in waves", |site| {
+        list("piled up and came back in waves, which is no leak", |site| {
             (site.course.growth <= Growth::Levelled && site.course.comes_in_waves).then(|| site.timeline.most())
         }),
-        list("never freed", |site| site.is_never_freed().then_some(site.left)),
+        list("left for the end of the process to free", |site| site.is_never_freed().then_some(site.left)),
     ];
     lists.into_iter().flatten().chain(findings.notes.iter().cloned()).collect()
 }

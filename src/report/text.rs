@@ -104,10 +104,9 @@ fn readings(outcome: &Outcome) -> String {
     });
     let table: Vec<_> = std::iter::once(numbered("line".into(), table.heading())).chain(lines).collect();
     let part = if shown.len() < rows.len() { format!(" ({} of {})", shown.len(), rows.len()) } else { String::new() };
-    format!(
-        "readings so far{part}, in bytes held against the baseline:\n{}",
-        indented(&inert_lines(&columns(&table, 2, "  ")))
-    )
+    let went_on = outcome.trace.evidence.as_ref().is_some_and(|evidence| evidence.further.is_some());
+    let until = if went_on { "until further rounds began" } else { "so far" };
+    format!("readings {until}{part}, against the baseline:\n{}", indented(&inert_lines(&columns(&table, 2, "  "))))
 }
 
 fn snapshot_change(outcome: &Outcome, machine: &Machine) -> Option<String> {

@@ -92,7 +92,7 @@ fn find_code(code: &mut Code, source: &Source, is_our_case: bool, settings: &Set
         *code = ours;
     } else if !settings.allow_code {
         let message = format!("this case runs the code in {}, which takes `--allow-code`", quoted(&code.name.text));
-        let help = "read the code first; MEMBACK_ALLOW_CODE=1 allows it too, and so does `Cases::allow_code`";
+        let help = "read the code first; MEMBACK_ALLOW_CODE=1 allows it too, and in a Rust harness so does `Cases::allow_code`";
         return Err(code.name.at.mistake(message).help(help));
     }
     Ok(())

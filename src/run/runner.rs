@@ -3,7 +3,9 @@
 use super::lock::{DEFAULT_FOLDER, Lock};
 use super::{Outcome, Probe, Settings, Test};
 use crate::case::DEFAULT_TIMEOUT;
-use crate::judge::{Judgement, Next, Problem, Stop, Subject, Trace, View, ended_clean, judge, next_attempt, trusted};
+use crate::judge::{
+    Attempted, Judgement, Next, Problem, Stop, Subject, Trace, View, ended_clean, judge, next_attempt, trusted,
+};
 use crate::measure::Abilities;
 use crate::model::{Pos, Verdict};
 use crate::record::Findings;
@@ -109,9 +111,16 @@ impl<'a> Runner<'a> {
 
     fn decide(&mut self, test: &Test) -> Outcome {
         let (mut earlier, mut view) = (Vec::new(), View::Device);
+        let mut attempted = if self.attempts_once { Attempted::Before } else { Attempted::Never };
+        let mut attempts = 0;
         loop {
             let reused = self.reusable(test);
-            let mut outcome = Outcome { attempts: earlier.len() + 1, ..self.attempt(test, view) };
+            attempts += 1;
+            let mut outcome = Outcome { attempts, ..self.attempt(test, view, attempted) };
+            attempted = attempted.and(&outcome.trace);
+            if outcome.trace.noise.stopped_at_a_page {
+                continue;
+            }
             let as_stored = || self.store.is_some_and(|store| outcome.is_stored(store, &self.probe.machine));
             let next = match view {
                 View::Device if self.attempts_once => Next::Believe,
@@ -144,9 +153,10 @@ impl<'a> Runner<'a> {
         self.kept.is_some()
     }
 
-    fn attempt(&mut self, test: &Test, view: View) -> Outcome {
+    fn attempt(&mut self, test: &Test, view: View, attempted: Attempted) -> Outcome {
         let (kept, mut attempt) = (self.kept.take(), Attempt::default());
-        let turn = self.converse(test, view, kept, &mut attempt).map_err(|trace| attempt.trace = *trace).ok();
+        let turn =
+            self.converse(test, view, attempted, kept, &mut attempt).map_err(|trace| attempt.trace = *trace).ok();
         let subject = Subject {
             name: &test.loaded.name,
             case: &test.loaded.case,
@@ -171,6 +181,7 @@ impl<'a> Runner<'a> {
         &mut self,
         test: &Test,
         view: View,
+        attempted: Attempted,
         kept: Option<Turn>,
         attempt: &mut Attempt,
     ) -> Result<Turn, Box<Trace>> {
@@ -191,7 +202,8 @@ impl<'a> Runner<'a> {
         };
         let gpus = turn.lock.gpus.iter().take(test.loaded.case.needs.gpus).cloned().collect();
         let locks = turn.lock.worker_files.clone();
-        turn.worker.send(&Command::Start(Start { gpus, view, locks, thorough: self.thorough, child: None }.into()));
+        let start = Start { gpus, view, locks, thorough: self.thorough, attempted, child: None };
+        turn.worker.send(&Command::Start(start.into()));
         loop {
             // Gathering evidence has a clock of its own, so that a slow leak is not reported as a timeout.
             (attempt.trace, attempt.abilities, attempt.findings) = match turn.worker.receive(Some(timeout)) {

@@ -108,8 +108,8 @@ fn never_run(diff: &Diff) -> Vec<Gap> {
         let is_tested = compared.filter_map(|entry| diff.scope.cases.get(entry.case)).any(tests_it);
         let none = (!is_tested).then(|| gap(topic, "untested"));
         let text = |count| match is_tested {
-            true => format!("tested in part, with no result of {count} on either side"),
-            false => format!("untested, with no result of {count} on either side"),
+            true => format!("tested in part, as {count} ran on neither side"),
+            false => format!("untested, as {count} ran on neither side"),
         };
         gaps.extend(about_tests(topic, names(of_subject), text).or(none));
     }

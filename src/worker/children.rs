@@ -3,7 +3,7 @@
 use super::{Command, Job, Message, Start, Worker};
 use crate::allocator::DRIVER;
 use crate::case::{Case, Ending};
-use crate::judge::{Culprit, Problem, Stop, Trace, View};
+use crate::judge::{Attempted, Culprit, Problem, Stop, Trace, View};
 use crate::measure::{Flow, Halt};
 use crate::model::{OpError, Pos};
 use crate::platform::{Device, Gpu, Holdings};
@@ -36,7 +36,14 @@ impl Children<'_> {
 impl Spawner for Children<'_> {
     fn spawn(&self, task: Option<ChildTask>, view: View, at: Pos) -> Flow<(Box<dyn Child>, Trace)> {
         let job = if task.is_some() { self.job.clone() } else { Job::idle(DRIVER, None, &self.job.policy) };
-        let start = Start { gpus: vec![self.gpu.clone()], view, locks: Vec::new(), thorough: false, child: task };
+        let start = Start {
+            gpus: vec![self.gpu.clone()],
+            view,
+            locks: Vec::new(),
+            thorough: false,
+            attempted: Attempted::Before,
+            child: task,
+        };
         let mut worker = self.start()?;
         worker.send(&Command::Prepare(job.into()));
         worker.send(&Command::Start(start.into()));

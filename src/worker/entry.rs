@@ -112,7 +112,7 @@ impl State {
         let children = Children { device: self.device, job, case, gpu, fillers: Default::default() };
         let task = start.child.as_ref();
         let mut steps = Steps::new(case, &job.allocator.name, &job.policy, &children, task, &mut self.warm, gpu.total);
-        let plan = steps.plan(start.view, start.thorough);
+        let plan = steps.plan(start.view, start.thorough, start.attempted);
         let recorder = open_gpus(&mut instruments.meters, &self.host, job, start)
             .and_then(|()| job.code.as_ref().map(|file| code::load(file, case, instruments)).transpose());
         let mut trace = match &recorder {

@@ -1,7 +1,7 @@
 //! What a worker and its parent say to each other, one line of JSON at a time.
 
 use crate::allocator::{Choice, Custom, Description, Policy};
-use crate::judge::{Culprit, Stop, Trace, View};
+use crate::judge::{Attempted, Culprit, Stop, Trace, View};
 use crate::measure::Abilities;
 use crate::model::CodeFile;
 use crate::platform::{Gpu, Holdings, Host};
@@ -67,6 +67,7 @@ pub struct Start {
     pub locks: Vec<PathBuf>,
     /// Whether a pass is followed by further rounds wherever a small leak could hide.
     pub thorough: bool,
+    pub attempted: Attempted,
     /// For the child of a `process` step, what it is to do.
     pub child: Option<ChildTask>,
 }

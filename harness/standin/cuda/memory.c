@@ -41,10 +41,18 @@ static int others_arrive(int wanted) {
     return __atomic_load_n(&arrived, __ATOMIC_SEQ_CST) >= all;
 }
 
+static void lose_a_page_now_and_then(void) {
+    static int own_calls;
+    int every = setting("STANDIN_LOSES", 0);
+    if (every > 0) cards()->lost_pages += own_calls++ % every == 0;
+    if (every < 0) cards()->lost_pages += ++cards()->calls <= 2 || cards()->calls % every == 0;
+}
+
 CUresult cuMemAlloc(CUdeviceptr *out, size_t size) {
     if (size == 13 * MiB && !others_arrive(setting("STANDIN_MEET", 1))) return INVALID_VALUE;
     CALL;
     if (size == 13 * MiB && getenv("STANDIN_PAGES")) cards()->strangers = 3;
+    if (size == 13 * MiB) lose_a_page_now_and_then();
     if (!size) return INVALID_VALUE;
     if (size > (size_t)free_on(card_of[current->device])) return OUT_OF_MEMORY;
     *out = pages(size, MAP_PRIVATE);

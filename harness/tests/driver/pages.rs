@@ -4,6 +4,7 @@ use crate::support::*;
 use rstest::rstest;
 use serde_json::Value;
 
+const ONE_BUFFER: &str = "steps: [alloc: {name: a, size: 13 MiB}, free: a]";
 const CHILD: &str = "process: {end: exit, steps: [sync]}";
 const GRANDCHILD: &str = "process: {end: kill, steps: [process: {end: exit, steps: [sync]}]}";
 
@@ -29,13 +30,28 @@ fn a_child_reads_the_same_however_many_processes_the_machine_has(
 }
 
 #[test]
-fn a_page_that_another_process_takes_costs_a_few_rounds_and_one_more_attempt() {
+fn a_page_that_another_process_takes_costs_only_one_more_attempt() {
     let folder = Folder::standin().with("STANDIN_PAGES", "0");
-    let result = folder.result("steps: [alloc: {name: a, size: 13 MiB}, free: a]", "");
+    let result = folder.result(ONE_BUFFER, "");
     assert_eq!(
         (verdict(&result), &result["attempts"], &result["disturbed"]),
         ("pass".into(), &2.into(), &false.into())
     );
     let allocations = folder.read("calls").lines().filter(|call| call.starts_with("cuMemAlloc")).count();
     assert!(allocations < 100, "{allocations} allocations");
+}
+
+#[rstest]
+fn pages_that_the_case_itself_loses_now_and_then_are_growth(#[values("1", "2", "5", "9", "12")] every: &str) {
+    let known = "known: [{verdict: leak, cause: one-time, at_most: 64 KiB, reason: only a page}]";
+    let result = Folder::standin().with("STANDIN_LOSES", every).result(&format!("{ONE_BUFFER}\n{known}"), "");
+    assert_eq!(verdict(&result), "leak, growing");
+}
+
+/// The count goes on from worker to worker, so no two attempts are alike, and a neighbour could have done the same.
+#[test]
+fn growth_that_never_repeats_exactly_is_no_plain_pass() {
+    // The first attempt stops at a page, the second sees growth, and the third loses nothing in its first round.
+    let result = Folder::standin().with("STANDIN_LOSES", "-7").result(ONE_BUFFER, "");
+    assert_eq!((&result["attempts"], &result["disturbed"]), (&4.into(), &true.into()));
 }

@@ -79,7 +79,7 @@ fn a_leak_is_reported_however_the_program_ends(#[case] ending: &str, #[case] wor
 #[case::a_bounded_cache("if (i >= 16) cuMemFree(all[i - 16]); cuMemAlloc(&all[i], MIB);", "rose and levelled off")]
 #[case::waves(
     "cuMemAlloc(&all[i], MIB); for (int j = 0; i % 10 == 9 && j < 10; j++) cuMemFree(all[i - j]);",
-    "piled up and came back in waves: 10 MiB in 10 device buffers"
+    "piled up and came back in waves, which is no leak: 10 MiB in 10 device buffers"
 )]
 #[case::a_later_load(
     "for (int j = 0; i == 60 && j < 30; j++) cuMemAlloc(&all[j], MIB);",
@@ -93,7 +93,10 @@ fn what_only_looks_like_a_leak_passes_with_a_note(#[case] round: &str, #[case] n
 #[test]
 fn what_is_never_freed_is_listed_and_fails_on_request() {
     let folder = running("for (int i = 0; i < 120; i++) work();");
-    folder.run("watch -- ./a").exits(0).says("never freed: 512 B in 1 device buffer at start.h:");
+    folder
+        .run("watch -- ./a")
+        .exits(0)
+        .says("left for the end of the process to free: 512 B in 1 device buffer at start.h:");
     assert_eq!(
         verdict(&folder.run("watch --fail-on-never-freed --format json -- ./a").exits(1).json()),
         "leak, never-freed"

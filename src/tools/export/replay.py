@@ -311,12 +311,16 @@ class Replay:
         if len(sys.argv) > 1:
             self.rebase()
             self.quiet = int(sys.argv[2])
-            functions[sys.argv[1]](self)
+            if sys.argv[1] != "warm-up":
+                functions[sys.argv[1]](self)
             print("done", pinned_bytes(), self.missed, flush=True)
             sys.stdin.read()
             os._exit(0)
         print("line", *METERS, "step", sep="\t")
         self.quiet = 1
+        if any(name.startswith("process_") for name in functions):
+            # A first child can take 64 KiB of the card for the kernel driver's records, which stays for the next.
+            self.process("warm-up", kill=True, line=0)
         functions["setup"](self)
         self.rebase()
         self.quiet = 0

@@ -8,7 +8,7 @@ use super::safety::Safety;
 use super::suspects::Suspects;
 use crate::allocator::{Policy, Session};
 use crate::case::{Case, Feature, Footprint, Step, footprint};
-use crate::judge::{Coverage, Culprit, Limits, View};
+use crate::judge::{Attempted, Coverage, Culprit, Limits, View};
 use crate::measure::{BlindSpots, Flow, Instruments, Ledger, Leftovers, ManagedUse, Moment, Plan, Workload};
 use crate::model::{Class, Kind, Meter, Op, OpResult, Reading};
 use crate::units::{Amount, GIB};
@@ -89,7 +89,7 @@ impl<'a> Steps<'a> {
     }
 
     /// How the case asks to be measured.
-    pub fn plan(&self, view: View, thorough: bool) -> Plan {
+    pub fn plan(&self, view: View, thorough: bool, attempted: Attempted) -> Plan {
         let ends = self.case.ends_for(self.allocator);
         let steady = self.case.is_steady(self.allocator);
         let mut stated = ends.map(|ends| ends.expect.amounts.clone()).unwrap_or_default();
@@ -112,6 +112,7 @@ impl<'a> Steps<'a> {
             pins_memory: self.case.needs.kinds.contains(&Kind::Pinned) || self.case.needs.has(Feature::Transfers),
             processes: self.safety.processes(),
             thorough,
+            attempted,
         }
     }
 
