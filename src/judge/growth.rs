@@ -50,6 +50,8 @@ pub struct Trend {
     pub rate: f64,
     /// The longest that the series was above its floor before it came back.
     pub wave: u64,
+    /// Whether it has now been above its floor for longer than that. The floor may then have risen once more.
+    pub is_overdue: bool,
 }
 
 impl Series {
@@ -114,7 +116,14 @@ impl Series {
         } else {
             Growth::CannotTell
         };
-        Trend { growth, gained: floor.value_at(end) - start, rate: floor.rate(end), wave, rises: floor.rises }
+        let (gained, is_overdue) = (floor.value_at(end) - start, self.least_from(end) > floor.value_at(end));
+        Trend { growth, gained, rate: floor.rate(end), wave, is_overdue, rises: floor.rises }
+    }
+
+    /// The least that is held at a position or after it.
+    fn least_from(&self, at: u64) -> i64 {
+        let first = self.points.partition_point(|point| point.at <= at).saturating_sub(1);
+        self.points[first..].iter().map(|point| point.value).min().unwrap_or(0)
     }
 
     fn floor(&self) -> Floor {

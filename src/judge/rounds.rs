@@ -43,11 +43,19 @@ pub fn standing(series: &Series, rises: Rises) -> Standing {
         (growth, _) if series.last_increase() <= 1 && rounds > 2 => (growth.min(Growth::Levelled), true),
         (Growth::Grows, _) => of_a_rise(series, &trend, rises),
         _ if drifts(PARTS_OF_A_SURE_DRIFT) => (Growth::CannotTell, false),
-        (growth @ (Growth::Flat | Growth::Levelled), _) if has_settled => (growth, !drifts(PARTS_OF_A_DRIFT)),
+        (growth @ (Growth::Flat | Growth::Levelled), _) if has_settled => {
+            (growth, !may_rise_beneath_waves(&trend, rounds) && !drifts(PARTS_OF_A_DRIFT))
+        }
         (_, Rises::AtFirst) => (Growth::CannotTell, false),
         (_, Rises::ByChance) => (Growth::Levelled, rounds >= ROUNDS_OF_GROWTH && !drifts(PARTS_OF_A_DRIFT)),
     };
     Standing { growth, is_clear, trend }
+}
+
+/// The floor shows only between waves, so the wait for its next rise can be a wave longer than any so far.
+/// Twice the longest wait has to pass, which makes that two waves.
+fn may_rise_beneath_waves(trend: &Trend, rounds: u64) -> bool {
+    trend.is_overdue || rounds < trend.settled_at() + 2 * trend.wave
 }
 
 /// A leak keeps its pace. A cache with random keys fills ever more slowly, and a queue wanders up only so far.
@@ -146,6 +154,15 @@ mod tests {
         }
     }
 
+    /// Only a few of these pairs beat against each other in a way that hides a rise, so all are tried.
+    #[rstest]
+    fn any_periodic_leak_is_caught_beneath_any_waves(#[values((0, 0), (3, 0), (0, 4), (7, 2))] starts: (i64, i64)) {
+        for (every, period) in (1..30).flat_map(|every| (1..60).map(move |period| (every, period))) {
+            let found = answer(Rises::AtFirst, |round| (round + starts.0) / every + (round + starts.1) % period);
+            assert_eq!(found, Some(Growth::Grows), "one round in {every}, beneath waves of {period}");
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { failure_persistence: None, cases: 100, ..ProptestConfig::default() })]
 
@@ -153,11 +170,6 @@ mod tests {
         fn any_small_cache_passes_beneath_any_waves(size in 0..200_i64, period in 1..60_i64) {
             let found = answer(Rises::AtFirst, |round| round.min(size) + round % period);
             prop_assert!(found.is_some_and(|growth| growth <= Growth::Levelled), "{found:?}");
-        }
-
-        #[test]
-        fn any_periodic_leak_is_caught_beneath_any_waves(every in 1..20_i64, period in 1..60_i64) {
-            prop_assert_eq!(answer(Rises::AtFirst, |round| round / every + round % period), Some(Growth::Grows));
         }
     }
 }
