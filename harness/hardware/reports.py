@@ -10,7 +10,11 @@ from pathlib import Path
 
 from common import HERE, MEMBACK, call, run
 
-HOLDER = "import cupy, time; a = cupy.ones(1 << 26); b = cupy.cuda.alloc_pinned_memory(1 << 26); time.sleep({})"
+# A run passes only if it repeats something.
+HOLDER = (
+    "import cupy, time; b = cupy.cuda.alloc_pinned_memory(1 << 26); "
+    "[float(cupy.ones(1 << 26)[0]) for _ in range(20)]; time.sleep({})"
+)
 
 with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
@@ -26,7 +30,7 @@ with tempfile.TemporaryDirectory() as name:
         watched = json.loads(call(MEMBACK, "watch", "--format", "json", "--within", "1s", "--", *program).stdout)
         peaks = [max(sample[meter] for sample in watched["samples"]) for meter in ("device", "host")]
         print(f"watch: {watched['verdict']}, {watched['reason']}; peaks {peaks}, holders {watched['holders']}")
-        fine &= watched["verdict"] == expected
+        fine &= watched["verdict"] == expected and peaks[0] >= 1 << 29 and peaks[1] >= 1 << 26
     # The orphan ends by itself, and should be gone before anything else is measured.
     while any(Path(f"/proc/{holder['pid']}/exe").exists() for holder in watched["holders"] if holder["descendant"]):
         time.sleep(0.1)

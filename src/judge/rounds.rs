@@ -30,6 +30,8 @@ pub struct Standing {
     pub growth: Growth,
     /// Whether more rounds are unlikely to change it.
     pub is_clear: bool,
+    /// Whether it rose more than twice as often in its first quarter as in its last.
+    pub has_slowed: bool,
     pub trend: Trend,
 }
 
@@ -49,7 +51,9 @@ pub fn standing(series: &Series, rises: Rises) -> Standing {
         (_, Rises::AtFirst) => (Growth::CannotTell, false),
         (_, Rises::ByChance) => (Growth::Levelled, rounds >= ROUNDS_OF_GROWTH && !drifts(PARTS_OF_A_DRIFT)),
     };
-    Standing { growth, is_clear, trend }
+    let rises_up_to = |round: u64| trend.rises.partition_point(|rise| rise.at <= round);
+    let has_slowed = rises_up_to(rounds / 4) > 2 * (trend.rises.len() - rises_up_to(rounds * 3 / 4));
+    Standing { growth, is_clear, has_slowed, trend }
 }
 
 /// The floor shows only between waves, so the wait for its next rise can be a wave longer than any so far.

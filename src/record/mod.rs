@@ -18,6 +18,7 @@ mod process;
 mod rings;
 mod rounds;
 mod sites;
+mod spacing;
 mod symbols;
 mod watch;
 #[allow(dead_code, reason = "the hook uses the rest")]

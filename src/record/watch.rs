@@ -3,6 +3,7 @@
 use super::install::Installed;
 use super::outside::{Outside, descendants, is_alive};
 use super::rings::Rings;
+use super::spacing::Spacing;
 use super::{Entry, Sample};
 use crate::platform::Gpu;
 use crate::system::{Caught, catch, caught, monotonic_time, reap_a_child};
@@ -14,8 +15,6 @@ use std::time::{Duration, Instant};
 
 /// How long to sleep when the rings are empty.
 const PAUSE: Duration = Duration::from_millis(4);
-/// Samples take locks that the program needs too, so they come at most this many times their cost apart.
-const SAMPLE_SPACING: u32 = 20;
 /// A signal to the whole group reaches the program by itself, and a second one would cut its cleaning up short.
 const GRACE: Duration = Duration::from_secs(1);
 const SIGNALS: [Signal; 6] =
@@ -47,6 +46,7 @@ struct Following<'a> {
     outside: Outside<'a>,
     rings: Option<Rings>,
     start: u64,
+    spacing: Spacing,
     next_sample: Instant,
 }
 
@@ -65,7 +65,8 @@ impl<'a> Watch<'a> {
 
     fn begin(self, attached: Option<u32>) -> Following<'a> {
         let outside = Outside::new(self.gpus, attached);
-        Following { watch: self, outside, rings: None, start: monotonic_time(), next_sample: Instant::now() }
+        let (start, spacing) = (monotonic_time(), Spacing::default());
+        Following { watch: self, outside, rings: None, start, spacing, next_sample: Instant::now() }
     }
 }
 
@@ -174,7 +175,7 @@ impl Following<'_> {
         let began = Instant::now();
         let seconds = (monotonic_time() - self.start) as f64 / 1e9;
         let sample = self.outside.sample(seconds, self.rings.as_ref().map_or(0, Rings::work));
-        self.next_sample = began + self.watch.interval.max(began.elapsed() * SAMPLE_SPACING);
+        self.next_sample = began + self.watch.interval.max(self.spacing.after(began.elapsed()));
         // What the sample shows should be in the ledger before it.
         self.read_rings();
         self.rings.iter_mut().for_each(|rings| rings.close(false, self.watch.take));

@@ -13,6 +13,7 @@ def setup(fixed):
     return SimpleNamespace(model=model, optimizer=torch.optim.AdamW(model.parameters()), last=None)
 
 
+# cuBLAS has hundreds of kernels for these lengths, and loads each when it is first needed.
 def step(state):
     batch = torch.randn(8, random.randint(16, 512), 256).pin_memory().to("cuda", non_blocking=True)
     with torch.autocast("cuda"):

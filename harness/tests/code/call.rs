@@ -78,3 +78,22 @@ fn growth_that_no_hook_sees_has_no_site() {
     folder.write("heap.py", format!("import ctypes, itertools\nfrom gpu import *\nsizes = itertools.count(1)\n{step}"));
     folder.run("call heap.py:step").exits(1).says("with no known site");
 }
+
+#[rstest]
+#[case::all_are_loaded_in_the_end(450, "pass")]
+#[case::without_end(1_000_000, "leak, growing")]
+fn modules_that_are_loaded_ever_more_rarely_get_more_rounds(#[case] last_round: u32, #[case] expected: &str) {
+    let folder = with_code();
+    let source = format!(
+        "import ctypes, itertools
+from gpu import Buffer
+cuda, rounds = ctypes.CDLL('libcuda.so.1'), itertools.count()
+def step():
+    Buffer(512)
+    number = next(rounds)
+    if number < 80 or (number % 3 == 0 and number < {last_round}):
+        assert cuda.cuModuleLoadData(ctypes.byref(ctypes.c_void_p()), b'text') == 0"
+    );
+    folder.write("kernels.py", source);
+    assert_eq!(verdict(&folder.run("call kernels.py:step --format json").json()), expected);
+}

@@ -25,15 +25,16 @@ impl Rounds {
         let mut sites = BTreeMap::new();
         for (index, series) in &self.sites {
             // Libraries load kernels and keep events as they need them, and so do the caches of pinned memory.
-            let is_on_demand = matches!(process.sites.all[*index].sort.kind, Resource::Module | Resource::Event)
+            let kind = process.sites.all[*index].sort.kind;
+            let is_on_demand = matches!(kind, Resource::Module | Resource::Event)
                 || process.sites.fullest_path(*index).is_some_and(|path| is_in_a_pinned_cache(&path.frames));
             let rises = if is_on_demand { Rises::ByChance } else { Rises::AtFirst };
-            sites.insert(*index, Judged::of(*index, series, rises, &gone));
+            sites.insert(*index, Judged::of(*index, kind, series, rises, &gone));
         }
         for (path, series) in &self.paths {
             let Some(site) = sites.get_mut(&process.sites.paths[*path].site) else { continue };
             // Callers can take each other's places in one cache.
-            let own = Judged::of(site.index, series, Rises::ByChance, &gone);
+            let own = Judged::of(site.index, process.sites.all[site.index].sort.kind, series, Rises::ByChance, &gone);
             if own.growth == Growth::Grows && (own.growth, own.is_clear) > (site.growth, site.is_clear) {
                 *site = Judged { path: Some(*path), ..own };
             } else if site.growth <= Growth::Levelled {
@@ -46,13 +47,17 @@ impl Rounds {
 
 impl Judged {
     /// `gone` is how many buffers from before the baseline have been freed.
-    fn of(index: usize, series: &SiteSeries, rises: Rises, gone: &Standing) -> Judged {
+    fn of(index: usize, kind: Resource, series: &SiteSeries, rises: Rises, gone: &Standing) -> Judged {
         let count = standing(&series.count, rises);
         // A buffer that is replaced by one of any size is now and then larger than it has been for a while.
         let bytes = standing(&series.bytes, if series.bytes.has_fallen() { Rises::ByChance } else { rises });
         let (mut growth, mut is_clear) = worst([&count, &bytes].map(|it| (it.growth, it.is_clear)));
         // New buffers may only be taking the place of old ones. That shows once the old ones are all gone.
         if count.growth == Growth::Grows && gone.growth == Growth::Grows && 2.0 * gone.trend.rate >= count.trend.rate {
+            (growth, is_clear) = (Growth::CannotTell, false);
+        }
+        // A library has hundreds of kernels, and new shapes ask for those that it has yet to load ever more rarely.
+        if kind == Resource::Module && growth == Growth::Grows && count.has_slowed {
             (growth, is_clear) = (Growth::CannotTell, false);
         }
         let last_rise = if rises == Rises::ByChance { 0 } else { count.trend.last_rise() };
