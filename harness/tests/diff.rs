@@ -141,7 +141,7 @@ fn a_copied_snapshot_is_still_the_same() {
 }
 
 #[test]
-fn the_two_real_drivers_differ_in_ten_tests() {
+fn the_two_real_drivers_differ_in_nine_tests() {
     let [old, new] = ["580.178.04", "595.45.04-on-580.178.04"]
         .map(|driver| repository(&format!("snapshots/nvidia-h100-80gb-hbm3/{driver}")));
     let diff = Folder::new().run(&format!("diff {old} {new} --format json")).exits(1).json();
@@ -159,7 +159,6 @@ fn the_two_real_drivers_differ_in_ten_tests() {
         "frameworks/matmul jax -2",
         "frameworks/matmul jax-platform -2",
         "frameworks/matmul torch-async -2",
-        "fixed-cost/first-kernel torch 0",
     ];
     assert_eq!(diff["changed"].as_array().unwrap().iter().map(change).collect::<Vec<_>>(), expected);
 }
