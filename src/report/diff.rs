@@ -50,15 +50,12 @@ fn tests_with(diff: &Diff, effect: Effect, title: &'static str) -> Option<Part> 
     difference::table(title, &["test"], diff.with(effect).map(|entry| (vec![entry.name()], &entry.difference)))
 }
 
-/// Whether a rise goes on decides a roll-out, and a pass says that it was not seen to.
+/// Whether a rise goes on decides a roll-out, and a plain pass says that it was not seen to. A control's does not.
 fn got_worse(diff: &Diff) -> Option<Part> {
-    let passes = |entry: &Entry| entry.new.and_then(Snapshot::verdict_word) == Some(Verdict::Pass);
+    let passes = |entry: &Entry| entry.new.is_some_and(|new| new.verdict.parse() == Ok(Verdict::Pass));
     let all_pass = diff.with(Effect::Worse).all(passes);
-    tests_with(
-        diff,
-        Effect::Worse,
-        if all_pass { "Got worse, but still passes, so no growth was seen" } else { "Got worse" },
-    )
+    let title = if all_pass { "Got worse, but still passes, so no growth was seen" } else { "Got worse" };
+    tests_with(diff, Effect::Worse, title)
 }
 
 /// Tests mostly go missing by the allocator, so each has one row.

@@ -105,3 +105,16 @@ fn the_real_upgrade_says_what_it_did_not_test() {
         .says("managed memory: untested")
         .says("several GPUs: untested");
 }
+
+#[rstest]
+#[case::a_pass("pass", true)]
+#[case::a_control("pass (caught: leak, growing)", false)]
+#[case::a_known_leak("known (leak, growing)", false)]
+fn only_a_plain_pass_is_said_not_to_grow(#[case] verdict: &str, #[case] is_said: bool) {
+    let folder = Folder::new();
+    for (place, mib) in [("580/driver/a", 2), ("590/driver/a", 4)] {
+        super::Stored { verdict, ..stored(place, mib) }.write(&folder);
+    }
+    let ran = folder.run(DIFF).exits(1).says("Got worse");
+    assert_eq!(ran.out.contains("no growth was seen"), is_said, "{}", ran.out);
+}
