@@ -71,4 +71,4 @@ with tempfile.TemporaryDirectory() as scratch:
         agreeing += not wrong
         print(f"{test['case']}::{test['allocator']}: {wrong or 'agrees'}", flush=True)
 print(f"{agreeing} of {len(tests)} agree")
-sys.exit(not tests or agreeing < len(tests))
+sys.exit(bool(missing) or agreeing < len(tests))
