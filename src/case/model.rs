@@ -1,6 +1,7 @@
 //! A parsed case, apart from its steps.
 
 use super::{Action, Code, Expect, Name, Needs, Step, walk};
+use crate::figures::readable_bytes;
 use crate::model::{Cause, Mistake};
 use crate::units::Size;
 use crate::version::Range;
@@ -77,6 +78,15 @@ pub struct Requires {
     pub free: Option<Size>,
     pub gpus: Option<usize>,
     pub driver: Option<Range>,
+}
+
+impl Requires {
+    /// Why the case is skipped, if `free` bytes of a card of `total` are too few for it.
+    pub fn lack_of_room(&self, free: i64, total: i64) -> Option<String> {
+        let needed = self.free.map_or(0, |size| size.on(total));
+        (needed > free)
+            .then(|| format!("it requires {} free, and there is {}", readable_bytes(needed), readable_bytes(free)))
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -42,12 +42,12 @@ fn is_only_a_page(reading: &Reading) -> bool {
 impl Measurement<'_> {
     /// What further rounds add to a loss. `lost` is what the ledger knows of it.
     pub(super) fn follow_a_loss(&mut self, lost: Option<&Culprit>) -> Flow<Option<Further>> {
-        let mut history = History::after_a_loss(&self.instruments.meters, self.rounds, self.workload.room_in_blocks());
         let purpose = if lost.is_some() || self.is_blind() { Purpose::Rate } else { Purpose::Cause };
         if purpose == Purpose::Cause && self.plan.attempted == Attempted::Never && is_only_a_page(&self.last()) {
             self.instruments.journal.trace.noise.stopped_at_a_page = true;
             return Ok(None);
         }
+        let mut history = History::after_a_loss(&self.instruments.meters, self.rounds, self.workload.room_in_blocks());
         let mut further = self.further_rounds(&mut history, purpose)?;
         // A buffer that is lost in every round has a size, even where it has yet to move a meter.
         if let Some(lost) = lost

@@ -3,7 +3,6 @@
 use super::{Loaded, Probe, Settings};
 use crate::allocator::{Choice, DRIVER, Engine, Profile};
 use crate::case::{Feature, footprint};
-use crate::figures::readable_bytes;
 use crate::model::{Error, Kind};
 use crate::text::{counted, quoted, suggest};
 use crate::units::GIB;
@@ -156,9 +155,8 @@ impl Test {
             return Some(format!("it requires {}", counted(self.gpus(), "GPU")));
         }
         let free = probe.gpus.iter().map(|gpu| gpu.free.unwrap_or(gpu.total)).max().unwrap_or(0);
-        let needed = case.requires.free.map_or(0, |size| size.on(gpu.total));
-        if needed > free {
-            return Some(format!("it requires {} free, and there is {}", readable_bytes(needed), readable_bytes(free)));
+        if let Some(reason) = case.requires.lack_of_room(free, gpu.total) {
+            return Some(reason);
         }
         if let Some(range) = &case.requires.driver
             && !range.contains(&probe.machine.driver)

@@ -4,7 +4,6 @@ use super::buffers::address;
 use super::workload::Steps;
 use crate::allocator::optional;
 use crate::case::{Action, Feature, Footprint, Step};
-use crate::figures::readable_bytes;
 use crate::judge::Stop;
 use crate::measure::{Effort, Flow, Halt, Journal, Ledger, Meters, stop_for};
 use crate::model::{Buffer, Class, Kind, Meter, Op, OpError, OpResult, Raw, Reading, Reply, Row, Side};
@@ -106,9 +105,8 @@ impl<'a> Interpreter<'a, '_> {
         if let Some(kind) = case.needs.kinds.iter().find(|kind| self.state.policy.skips(**kind)) {
             return skip(format!("`{kind}` is skipped"));
         }
-        let (needed, free) = (case.requires.free.map_or(0, |size| self.bytes(size)), self.meters.free_here());
-        if needed > free {
-            return skip(format!("it requires {} free, and there is {}", readable_bytes(needed), readable_bytes(free)));
+        if let Some(reason) = case.requires.lack_of_room(self.meters.free_here(), self.meters.session.gpu().total) {
+            return skip(reason);
         }
         Ok(())
     }
