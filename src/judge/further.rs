@@ -79,7 +79,7 @@ pub fn judge_further(meters: &[&Tracked], first_round: u64, last_round: u64) -> 
         let under = (meter.room as u64).div_ceil(quiet.max(1)) as i64;
         found.ruled_out =
             RuledOut { rounds: found.ruled_out.rounds.min(quiet), under: found.ruled_out.under.max(under) };
-        found.cut_short |= last_round < meter.clear_at(&trend, first_round);
+        found.cut_short |= last_round < meter.clear_at(&trend, first_round) || trend.may_rise_beneath_waves(last_round);
     }
     found
 }
@@ -125,5 +125,19 @@ mod tests {
     fn a_loss_in_every_fifth_round_grows() {
         let found = after(15, |round| round / 5 * 10);
         assert_eq!((found.growth, found.per_round), (Growth::Grows, 2 * MIB));
+    }
+
+    /// A meter that counts bytes has no room to fill, so only its waves say how long the rounds must go on.
+    #[rstest]
+    fn rounds_are_not_over_while_a_loss_repeats_beneath_waves(#[values(1, 1000)] height: i64) {
+        for (every, period) in (1..12).flat_map(|every| (1..24).map(move |period| (every, period))) {
+            let mut meter = Tracked { series: Series::starting_with(0), room: 0, least_loss: 1 };
+            for round in 1..100 {
+                meter.series.push(round as u64, round / every + round % period * height);
+                let found = judge_further(&[&meter], 0, round as u64);
+                let passes = found.growth <= Growth::Levelled && !found.cut_short;
+                assert!(!passes || round < 2 * every, "round {round}: one in {every}, beneath waves of {period}");
+            }
+        }
     }
 }

@@ -12,6 +12,8 @@ const STRETCHES: [(u64, u64); 3] = [(1, 3), (2, 4), (3, 6)];
 const SLOWED_TO_ONE_IN: i64 = 4;
 /// A warm-up and one later load are costs. A third rise may be a pattern.
 const MOST_SEPARATE_RISES: usize = 2;
+/// A rise beneath waves shows once this many of them have passed.
+pub(super) const WAVES: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -51,7 +53,7 @@ pub struct Trend {
     /// The longest that the series was above its floor before it came back.
     pub wave: u64,
     /// Whether it has now been above its floor for longer than that. The floor may then have risen once more.
-    pub is_overdue: bool,
+    is_overdue: bool,
 }
 
 impl Series {
@@ -151,10 +153,22 @@ impl Trend {
     /// The position that a series must reach before a rise that has not come again counts as over.
     /// After a rise that took N rounds to appear, that is 2N rounds later.
     pub fn settled_at(&self) -> u64 {
-        let positions: Vec<u64> = std::iter::once(0).chain(self.rises.iter().map(|rise| rise.at)).collect();
-        let longest_wait = positions.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
+        let longest_wait = longest_wait(&self.rises).max(self.rises.first().map_or(0, |first| first.at));
         self.last_rise() + (2 * longest_wait).max(self.last_rise().div_ceil(2)) + self.wave
     }
+
+    /// Whether a series that ends at `end` needs more rounds before its waves can hide no rise.
+    ///
+    /// The floor shows only between waves, so the wait for its next rise can be a wave longer than any so far.
+    /// Twice the longest wait has to pass, which makes that two waves.
+    pub fn may_rise_beneath_waves(&self, end: u64) -> bool {
+        self.is_overdue || end < (self.settled_at() + 2 * self.wave).max(WAVES * self.wave)
+    }
+}
+
+/// The longest gap between one rise and the next.
+pub(super) fn longest_wait(rises: &[Point]) -> u64 {
+    rises.windows(2).map(|pair| pair[1].at - pair[0].at).max().unwrap_or(0)
 }
 
 struct Floor {

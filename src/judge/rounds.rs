@@ -1,11 +1,10 @@
 //! What one exact series shows when there is a figure for every round, and more rounds can be asked for.
 
+use super::growth::{WAVES, longest_wait};
 use super::{Growth, MANY_RISES, Series, Trend};
 
 /// A cache that is filling looks like growth, so growth must last this long. Caches of up to 256 are common.
 pub const ROUNDS_OF_GROWTH: u64 = 300;
-/// A rise beneath waves shows once this many of them have passed.
-const WAVES: u64 = 4;
 /// The pace of the latest rises, as a share of that of those before them, which is steady or plainly slowing.
 const STEADY_PACE: f64 = 0.9;
 const SLOWING_PACE: f64 = 0.5;
@@ -46,7 +45,7 @@ pub fn standing(series: &Series, rises: Rises) -> Standing {
         (Growth::Grows, _) => of_a_rise(series, &trend, rises),
         _ if drifts(PARTS_OF_A_SURE_DRIFT) => (Growth::CannotTell, false),
         (growth @ (Growth::Flat | Growth::Levelled), _) if has_settled => {
-            (growth, !may_rise_beneath_waves(&trend, rounds) && !drifts(PARTS_OF_A_DRIFT))
+            (growth, !trend.may_rise_beneath_waves(rounds) && !drifts(PARTS_OF_A_DRIFT))
         }
         (_, Rises::AtFirst) => (Growth::CannotTell, false),
         (_, Rises::ByChance) => (Growth::Levelled, rounds >= ROUNDS_OF_GROWTH && !drifts(PARTS_OF_A_DRIFT)),
@@ -56,19 +55,12 @@ pub fn standing(series: &Series, rises: Rises) -> Standing {
     Standing { growth, is_clear, has_slowed, trend }
 }
 
-/// The floor shows only between waves, so the wait for its next rise can be a wave longer than any so far.
-/// Twice the longest wait has to pass, which makes that two waves.
-fn may_rise_beneath_waves(trend: &Trend, rounds: u64) -> bool {
-    trend.is_overdue || rounds < trend.settled_at() + 2 * trend.wave
-}
-
 /// A leak keeps its pace. A cache with random keys fills ever more slowly, and a queue wanders up only so far.
 fn of_a_rise(series: &Series, trend: &Trend, rises: Rises) -> (Growth, bool) {
     let end = series.end() - trend.wave;
-    let late: Vec<u64> = trend.rises.iter().map(|rise| rise.at).filter(|at| *at > end / 4).collect();
-    let longest_wait = late.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
-    let is_still_rising = end - trend.last_rise() <= 2 * longest_wait;
-    let earlier = late.partition_point(|at| *at <= end * 5 / 8);
+    let late = &trend.rises[trend.rises.partition_point(|rise| rise.at <= end / 4)..];
+    let is_still_rising = end - trend.last_rise() <= 2 * longest_wait(late);
+    let earlier = late.partition_point(|rise| rise.at <= end * 5 / 8);
     let pace = (late.len() - earlier) as f64 / earlier.max(1) as f64;
 
     let has_many_rises = late.len() >= MANY_RISES;

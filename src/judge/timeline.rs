@@ -4,6 +4,7 @@
 //! clock loading a model takes no time, and neither does waiting for a request. Time is for programs that do
 //! nothing but allocate.
 
+use super::growth::{WAVES, longest_wait};
 use super::{Growth, Series, Trend};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -158,6 +159,7 @@ impl Timeline {
             (Growth::Grows, _) => Growth::Grows,
             (Growth::Flat | Growth::Levelled, _) if is_no_wave && worked_on => Growth::CannotTell,
             (Growth::Levelled, _) if has_stopped_too_lately(by_work.deciding(), end.work) => Growth::CannotTell,
+            (Growth::Levelled, _) if waves_may_hide_the_next_rise(by_work.deciding(), end.work) => Growth::CannotTell,
             (growth @ (Growth::Flat | Growth::Levelled), _) if worked_on => growth,
             (_, Growth::Grows) if !is_brief => Growth::Grows,
             (by_work, by_time) => by_work.max(by_time).min(Growth::CannotTell),
@@ -188,6 +190,13 @@ fn has_stopped_too_lately(trend: &Trend, end: u64) -> bool {
         [first, _, .., last] => last.at - first.at > end.saturating_sub(last.at),
         _ => false,
     }
+}
+
+/// The floor shows only between waves. So after several rises, the next can be due and not show for some waves more.
+fn waves_may_hide_the_next_rise(trend: &Trend, end: u64) -> bool {
+    let has_risen_again_and_again = trend.rises.len() > 2 && late_rises(trend, end) > 0;
+    let shows_by = trend.last_rise() + longest_wait(&trend.rises) + WAVES * trend.wave;
+    trend.wave > 0 && has_risen_again_and_again && end < shows_by
 }
 
 /// By one clock, the trend of the count and that of the bytes.
@@ -275,6 +284,7 @@ impl Stretches {
 mod tests {
     use super::*;
     use proptest::prelude::*;
+    use rstest::rstest;
 
     const MILLISECOND: u64 = 1_000_000;
 
@@ -333,6 +343,29 @@ mod tests {
         let mut run = Run::default();
         run.change(5, 5).pass(1000, 100).change(-5, -5).pass(500, 50).change(900, 900).pass(500, 50).change(900, 900);
         assert_eq!(run.pass(1, 1).judge().growth, Growth::CannotTell);
+    }
+
+    /// A buffer piles up in each round until a wave is freed. Another is lost in one round of `every`, if that is given.
+    fn beneath_waves(rounds: i64, period: i64, every: Option<i64>) -> Growth {
+        let mut run = Run::default();
+        run.change(10, 10);
+        for round in 1..=rounds {
+            let piled = if round % period == 0 { 1 - period } else { 1 };
+            let lost = i64::from(every.is_some_and(|every| round % every == 0));
+            run.pass(10, 5).change(piled, piled).change(lost, lost);
+        }
+        run.pass(5, 1).judge().growth
+    }
+
+    #[rstest]
+    fn four_waves_pass_unless_they_lie_on_four_losses(#[values(64, 78, 100, 114, 200)] rounds: i64) {
+        for period in 1..=rounds / 4 {
+            assert!(beneath_waves(rounds, period, None) <= Growth::Levelled, "waves of {period}");
+            for every in 1..=rounds / 4 {
+                let found = beneath_waves(rounds, period, Some(every));
+                assert!(found >= Growth::CannotTell, "one round in {every}, beneath waves of {period}");
+            }
+        }
     }
 
     #[test]

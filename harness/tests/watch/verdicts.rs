@@ -91,6 +91,17 @@ fn what_only_looks_like_a_leak_passes_with_a_note(#[case] round: &str, #[case] n
 }
 
 #[test]
+fn four_losses_beneath_waves_at_the_same_line_do_not_pass() {
+    let folder = running(
+        "CUdeviceptr pile[7]; int piled = 0; for (int i = 1; i <= 100; i++) { \
+         cuMemAlloc(&pile[piled], MIB); piled += i % 25 != 0; \
+         while (i % 7 == 0 && piled) cuMemFree(pile[--piled]); \
+         for (int j = 0; j < 20; j++) work(); }",
+    );
+    assert_eq!(verdict(&folder.run("watch --format json -- ./a").exits(3).json()), "inconclusive");
+}
+
+#[test]
 fn what_is_never_freed_is_listed_and_fails_on_request() {
     let folder = running("for (int i = 0; i < 120; i++) work();");
     folder
