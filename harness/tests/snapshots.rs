@@ -44,6 +44,15 @@ fn a_snapshot_goes_from_new_to_same_to_changed() {
     assert_eq!(folder.files("snapshots").len(), 1, "a matching run removes the stale pending file");
 }
 
+#[rstest]
+#[case::rounded("50000000", "+alloc a 47.68 MiB")]
+#[case::exact_where_rounding_would_hide_it("69905067", "+alloc a 69905067 B")]
+fn a_changed_size_always_shows(#[case] size: &str, #[case] row: &str) {
+    let (folder, case) = (Folder::new(), |size: &str| format!("steps: [alloc: {{name: a, size: {size}}}, free: a]"));
+    folder.write("cases/a.yaml", case("69905066")).run("run --accept").exits(0);
+    folder.write("cases/a.yaml", case(size)).run("run").exits(1).says(row);
+}
+
 #[test]
 fn an_edit_that_changes_no_reading_still_renews_the_digest() {
     let folder = Folder::new();

@@ -32,6 +32,17 @@ fn the_driver_and_its_exported_program_agree(#[case] steps: String, #[case] expe
     assert_exports_alike(&folder, "case.yaml", &result);
 }
 
+#[rstest]
+fn an_exported_child_reads_the_same_however_many_processes_the_machine_has(
+    #[values("driver", "torch")] allocator: &str,
+    #[values("0", "1", "2")] others: &str,
+) {
+    let case = format!("{{allocators: [{allocator}], steps: [process: {{end: exit, steps: [sync]}}]}}");
+    let with_no_pages = with_libraries().result(&case, "");
+    let folder = with_libraries().with("STANDIN_PAGES", others);
+    assert_exports_alike(folder.write("case.yaml", case), "case.yaml", &with_no_pages);
+}
+
 #[test]
 fn a_graph_that_did_not_run_is_found_out() {
     let case = format!(
