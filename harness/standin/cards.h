@@ -48,13 +48,16 @@ static int alive(Slot *slot) {
     return 0;
 }
 
-/* The kernel driver has a page of 64 KiB for every three processes, and keeps room for one more that it has had. */
+static int pages_for(int processes) { return (processes * 20 + 63) / 64; }
+
+/* The kernel driver has 20 KiB for each process, in pages of 64 KiB, and keeps room for one more that it has had. */
 static long long pages_for_processes(void) {
     if (!getenv("STANDIN_PAGES")) return 0;
     int processes = setting("STANDIN_PAGES", 0) + cards()->strangers;
     for (Slot *slot = cards()->slots; slot < cards()->slots + cards()->used; slot++) processes += alive(slot);
-    int needed = (processes + 2) / 3, kept = (processes + 3) / 3;
+    int needed = pages_for(processes), kept = pages_for(processes + 1), with_gaps = setting("STANDIN_GAPS", 0);
     cards()->pages = cards()->pages > needed ? kept : needed;
+    if (cards()->pages < with_gaps) cards()->pages = with_gaps;
     return cards()->pages * 65536LL;
 }
 

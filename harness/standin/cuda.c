@@ -9,6 +9,7 @@
  *   STANDIN_MEET=N         An allocation of 13 MiB fails unless N threads are making one at the same time.
  *   STANDIN_PAGES=N        Processes take pages of the card, and N others have loaded the driver. Three more do so
  *                          at the first allocation of 13 MiB.
+ *   STANDIN_GAPS=N         With those, N pages stay held, as when processes that ended have left gaps in them.
  *   STANDIN_LOSES=N        A process's first allocation of 13 MiB, and every Nth after it, loses 64 KiB that NVML
  *                          does not count. With -N, all processes are counted together, and the first two lose it.
  *   STANDIN_LACKS=WORDS    It lacks any of: concurrent-managed, pools, vmm, register, ipc, ptx. Without

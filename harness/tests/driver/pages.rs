@@ -12,6 +12,15 @@ fn device_readings(result: &Value) -> Vec<i64> {
     result["readings"].as_array().unwrap().iter().filter_map(|reading| reading["device"].as_i64()).collect()
 }
 
+fn assert_pages_do_not_show(folder: Folder, allocator: &str, step: &str) {
+    let case = format!("{{allocators: [{allocator}], steps: [{step}]}}");
+    let with_no_pages = Folder::standin().with_doubles().result(&case, "");
+    let result = folder.with_doubles().result(&case, "");
+    assert_eq!(verdict(&result), "pass");
+    assert!(device_readings(&result).iter().any(|bytes| *bytes > 0));
+    assert_eq!(device_readings(&result), device_readings(&with_no_pages));
+}
+
 #[rstest]
 #[case::one_process("driver", CHILD)]
 #[case::a_framework_behind_a_worker("torch", CHILD)]
@@ -21,12 +30,16 @@ fn a_child_reads_the_same_however_many_processes_the_machine_has(
     #[case] step: &str,
     #[values("0", "1", "2")] others: &str,
 ) {
-    let case = format!("{{allocators: [{allocator}], steps: [{step}]}}");
-    let with_no_pages = Folder::standin().with_doubles().result(&case, "");
-    let result = Folder::standin().with_doubles().with("STANDIN_PAGES", others).result(&case, "");
-    assert_eq!(verdict(&result), "pass");
-    assert!(device_readings(&result).iter().any(|bytes| *bytes > 0));
-    assert_eq!(device_readings(&result), device_readings(&with_no_pages));
+    assert_pages_do_not_show(Folder::standin().with("STANDIN_PAGES", others), allocator, step);
+}
+
+#[rstest]
+#[case::a_page_that_holds_four("10", "0")]
+#[case::gaps_for_four("6", "4")]
+#[case::gaps_for_every_filler("2", "4")]
+fn a_child_reads_the_same_however_much_room_the_pages_have(#[case] others: &str, #[case] gaps: &str) {
+    let folder = Folder::standin().with("STANDIN_PAGES", others).with("STANDIN_GAPS", gaps);
+    assert_pages_do_not_show(folder, "torch", CHILD);
 }
 
 #[test]

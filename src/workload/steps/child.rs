@@ -10,8 +10,10 @@ use crate::platform::{Holdings, shared_memory_kept};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// The kernel driver keeps its records of three or four processes in one page of 64 KiB on the card.
-const MOST_PROCESSES_IN_A_PAGE: usize = 4;
+/// The kernel driver keeps its records of processes in pages of 64 KiB on the card. A page holds at least this many.
+const PROCESSES_IN_A_PAGE: usize = 3;
+/// Processes that have ended leave gaps in those pages. This many idle ones may be started to fill them.
+const MOST_FILLERS: usize = 8;
 
 /// What a child is to do.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -96,24 +98,30 @@ impl<'a> Interpreter<'a, '_> {
     pub(super) fn warm_up_a_child(&mut self) -> Flow {
         self.admit(a_context())?;
         drop(self.state.spawner.spawn(None, self.meters.view(), Pos::default())?);
-        if self.meters.view() == View::Device { self.start_a_fresh_page() } else { Ok(()) }
+        if self.meters.view() == View::Device { self.make_room_for_children() } else { Ok(()) }
     }
 
-    /// Whether a child takes a new page depends on how many processes the machine happens to have.
-    /// So this fills the present page, until a new one is taken. That stays when its only process ends,
-    /// and has room for three. A framework's child is two processes.
-    fn start_a_fresh_page(&mut self) -> Flow {
-        self.read(Effort::Exact)?;
-        let before = self.meters.device_wide();
-        for _ in 0..MOST_PROCESSES_IN_A_PAGE {
-            self.state.spawner.add_filler()?;
-            self.read(Effort::Exact)?;
-            if self.meters.device_wide() != before {
-                break;
+    /// Whether a child takes a new page depends on the processes that the machine happens to have, and has had.
+    /// So this leaves room for three in the pages that are held. A framework's child is two processes.
+    fn make_room_for_children(&mut self) -> Flow {
+        for _ in 0..MOST_FILLERS {
+            if self.one_more_takes_a_page()? {
+                // A page stays when its only process ends.
+                self.state.spawner.remove_filler();
+                return Ok(());
             }
         }
-        self.state.spawner.remove_filler();
+        (0..PROCESSES_IN_A_PAGE).for_each(|_| self.state.spawner.remove_filler());
         Ok(())
+    }
+
+    /// Starts an idle process, and says whether that took a new page.
+    fn one_more_takes_a_page(&mut self) -> Flow<bool> {
+        self.read(Effort::Exact)?;
+        let before = self.meters.device_wide();
+        self.state.spawner.add_filler()?;
+        self.read(Effort::Exact)?;
+        Ok(self.meters.device_wide() > before)
     }
 
     /// Exports the buffers that the child's steps make views of.
