@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use rstest::rstest;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 const OWN: &str = "snapshots/sim/580-sim/driver/a.snap";
@@ -216,6 +216,19 @@ fn hardware_snapshots_are_of_todays_cases_and_none_is_managed() {
             "{path} is out of date"
         );
         assert!(!case["tags"].as_array().unwrap().contains(&"managed".into()), "{path}");
+    }
+}
+
+#[test]
+fn every_driver_has_all_the_snapshots_of_the_allocators_that_it_has() {
+    let mut cases_by_folder: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for path in bodies(repository("snapshots").as_ref()).keys().filter(|path| !path.starts_with("sim/")) {
+        let [gpu, driver, allocator, case] = path.splitn(4, '/').collect::<Vec<_>>().try_into().unwrap();
+        cases_by_folder.entry(format!("{gpu}/{driver}/{allocator}")).or_default().insert(case.into());
+    }
+    for (folder, cases) in &cases_by_folder {
+        let allocator = folder.rsplit('/').next().unwrap();
+        assert_eq!(cases, &cases_by_folder[&format!("nvidia-h100-80gb-hbm3/580.178.04/{allocator}")], "{folder}");
     }
 }
 
