@@ -53,8 +53,13 @@ impl Tracked {
 
     /// The round by which even the least loss must have shown, and any rise must have come again.
     fn clear_at(&self, trend: &Trend, first_round: u64) -> u64 {
-        trend.settled_at().max(trend.last_rise().max(first_round) + self.rounds_to_fill_the_room())
+        trend.settled_at().max(quiet_from(trend, first_round) + self.rounds_to_fill_the_room())
     }
+}
+
+/// The rounds after this one count as quiet. A wave's length is left out, since the floor shows only between waves.
+fn quiet_from(trend: &Trend, first_round: u64) -> u64 {
+    trend.last_rise().max(first_round) + trend.wave
 }
 
 /// Judges rounds that began after `first_round` and have reached `last_round`. The worst meter decides.
@@ -67,6 +72,7 @@ pub fn judge_further(meters: &[&Tracked], first_round: u64, last_round: u64) -> 
         let rose_again = trend.last_rise() > first_round;
         let growth = match trend.growth {
             Growth::Grows => Growth::Grows,
+            _ if trend.is_overdue => Growth::CannotTell,
             _ if !trend.rises.is_empty() && last_round < trend.settled_at() => Growth::CannotTell,
             _ if !rose_again => Growth::Flat,
             growth => growth,
@@ -75,7 +81,7 @@ pub fn judge_further(meters: &[&Tracked], first_round: u64, last_round: u64) -> 
         if growth >= Growth::CannotTell && rose_again {
             found.per_round = found.per_round.max(trend.rate.round() as i64).max(1);
         }
-        let quiet = last_round - trend.last_rise().max(first_round);
+        let quiet = last_round.saturating_sub(quiet_from(&trend, first_round));
         let under = (meter.room as u64).div_ceil(quiet.max(1)) as i64;
         found.ruled_out =
             RuledOut { rounds: found.ruled_out.rounds.min(quiet), under: found.ruled_out.under.max(under) };
@@ -137,6 +143,21 @@ mod tests {
                 let found = judge_further(&[&meter], 0, round as u64);
                 let passes = found.growth <= Growth::Levelled && !found.cut_short;
                 assert!(!passes || round < 2 * every, "round {round}: one in {every}, beneath waves of {period}");
+            }
+        }
+    }
+
+    /// Time can run out after any round, and what is then said to be ruled out must be true.
+    #[rstest]
+    fn a_pass_never_rules_out_the_leak_that_is_there(#[values(MIB / 16, MIB / 3, MIB, 2 * MIB)] loss: i64) {
+        for period in 1..24 {
+            let mut meter = Tracked { series: Series::starting_with(0), room: 2 * MIB, least_loss: 512 };
+            for round in 1..200 {
+                let blocks = round * loss / (2 * MIB) + round % period * 50;
+                meter.series.push(round as u64, blocks * 2 * MIB);
+                let found = judge_further(&[&meter], 0, round as u64);
+                let is_true = found.growth >= Growth::CannotTell || loss <= found.ruled_out.under;
+                assert!(is_true, "round {round}, beneath waves of {period}: {found:?}");
             }
         }
     }

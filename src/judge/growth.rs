@@ -53,7 +53,7 @@ pub struct Trend {
     /// The longest that the series was above its floor before it came back.
     pub wave: u64,
     /// Whether it has now been above its floor for longer than that. The floor may then have risen once more.
-    is_overdue: bool,
+    pub is_overdue: bool,
 }
 
 impl Series {

@@ -44,6 +44,7 @@ pub fn standing(series: &Series, rises: Rises) -> Standing {
         (growth, _) if series.last_increase() <= 1 && rounds > 2 => (growth.min(Growth::Levelled), true),
         (Growth::Grows, _) => of_a_rise(series, &trend, rises),
         _ if drifts(PARTS_OF_A_SURE_DRIFT) => (Growth::CannotTell, false),
+        (_, Rises::AtFirst) if trend.is_overdue => (Growth::CannotTell, false),
         (growth @ (Growth::Flat | Growth::Levelled), _) if has_settled => {
             (growth, !trend.may_rise_beneath_waves(rounds) && !drifts(PARTS_OF_A_DRIFT))
         }
@@ -103,6 +104,16 @@ mod tests {
     fn a_cache_that_takes_more_ever_more_rarely_is_no_leak() {
         assert_eq!(answer(Rises::ByChance, |round| i64::from(round.ilog(3))), Some(Growth::Levelled));
         assert_eq!(answer(Rises::ByChance, |round| round / 20), Some(Growth::Grows));
+    }
+
+    #[rstest]
+    #[case::the_last_wave_came_back(0, Growth::Flat)]
+    #[case::it_left_one_behind(1, Growth::CannotTell)]
+    fn when_time_runs_out_after_a_wave(#[case] lost: i64, #[case] expected: Growth) {
+        let mut series = Series::starting_with(0);
+        (1..100).for_each(|round| series.push(round, round as i64 % 10));
+        series.push(100, lost);
+        assert_eq!(standing(&series, Rises::AtFirst).growth, expected);
     }
 
     /// Numbers below `limit` that look random, and are the same for a seed.
