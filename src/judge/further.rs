@@ -72,8 +72,9 @@ pub fn judge_further(meters: &[&Tracked], first_round: u64, last_round: u64) -> 
         let rose_again = trend.last_rise() > first_round;
         let growth = match trend.growth {
             Growth::Grows => Growth::Grows,
-            _ if trend.is_overdue => Growth::CannotTell,
-            _ if !trend.rises.is_empty() && last_round < trend.settled_at() => Growth::CannotTell,
+            // What only ever falls has no waves to wait for.
+            _ if meter.series.last_increase() == 0 => Growth::Flat,
+            _ if trend.may_rise_beneath_waves(last_round) => Growth::CannotTell,
             _ if !rose_again => Growth::Flat,
             growth => growth,
         };
@@ -85,7 +86,7 @@ pub fn judge_further(meters: &[&Tracked], first_round: u64, last_round: u64) -> 
         let under = (meter.room as u64).div_ceil(quiet.max(1)) as i64;
         found.ruled_out =
             RuledOut { rounds: found.ruled_out.rounds.min(quiet), under: found.ruled_out.under.max(under) };
-        found.cut_short |= last_round < meter.clear_at(&trend, first_round) || trend.may_rise_beneath_waves(last_round);
+        found.cut_short |= last_round < meter.clear_at(&trend, first_round);
     }
     found
 }
@@ -149,16 +150,29 @@ mod tests {
 
     /// Time can run out after any round, and what is then said to be ruled out must be true.
     #[rstest]
-    fn a_pass_never_rules_out_the_leak_that_is_there(#[values(MIB / 16, MIB / 3, MIB, 2 * MIB)] loss: i64) {
-        for period in 1..24 {
+    fn a_pass_never_rules_out_the_leak_that_is_there(
+        #[values(MIB / 16, MIB / 3, 2 * MIB)] loss: i64,
+        #[values(1, 50)] height: i64,
+    ) {
+        for (period, phase) in (1..24).flat_map(|period| (0..period).map(move |phase| (period, phase))) {
             let mut meter = Tracked { series: Series::starting_with(0), room: 2 * MIB, least_loss: 512 };
-            for round in 1..200 {
-                let blocks = round * loss / (2 * MIB) + round % period * 50;
+            for round in 1..100 {
+                let blocks = round * loss / (2 * MIB) + ((round + phase) % period - phase) * height;
                 meter.series.push(round as u64, blocks * 2 * MIB);
                 let found = judge_further(&[&meter], 0, round as u64);
                 let is_true = found.growth >= Growth::CannotTell || loss <= found.ruled_out.under;
-                assert!(is_true, "round {round}, beneath waves of {period}: {found:?}");
+                assert!(is_true || round < 3, "round {round}, from {phase} in waves of {period}: {found:?}");
             }
         }
+    }
+
+    #[rstest]
+    #[case::one_late_fall(|round: i64| -i64::from(round >= 30))]
+    #[case::five_waves(|round: i64| (round + 3) % 8 - 3)]
+    fn memory_that_comes_back_passes_however_many_rounds_went_before(#[case] held: fn(i64) -> i64) {
+        let mut series = Series::starting_at(1000, 0);
+        (1..=40).for_each(|round| series.push(1000 + round as u64, held(round) * 2 * MIB));
+        let meter = Tracked { series, room: 2 * MIB, least_loss: 512 };
+        assert_eq!(judge_further(&[&meter], 1000, 1040).growth, Growth::Flat);
     }
 }

@@ -33,7 +33,7 @@ pub struct Point {
     pub value: i64,
 }
 
-/// What was held at each position from 0 on. Only the changes are kept.
+/// What was held at each position from its first on. Only the changes are kept.
 #[derive(Clone, Debug)]
 pub struct Series {
     points: Vec<Point>,
@@ -58,7 +58,11 @@ pub struct Trend {
 
 impl Series {
     pub fn starting_with(value: i64) -> Series {
-        Series { points: vec![Point { at: 0, value }], end: 0 }
+        Series::starting_at(0, value)
+    }
+
+    pub fn starting_at(at: u64, value: i64) -> Series {
+        Series { points: vec![Point { at, value }], end: at }
     }
 
     /// Adds what is held at a position that is no earlier than the last.

@@ -83,8 +83,9 @@ impl Measurement<'_> {
             let reason = "no further round could run, so a leak could hide in the batches of managed memory";
             return Err(Halt::Stop(Stop::Inconclusive(reason.into())));
         }
-        if further.growth == Growth::Levelled {
-            let more = rounded_bytes(self.last().total() - first.total());
+        let more = self.last().total() - first.total();
+        if further.growth == Growth::Levelled && more > 0 {
+            let more = rounded_bytes(more);
             self.instruments.journal.note(format!("further rounds took {more} more, and then levelled off"));
         }
         self.instruments.journal.trace.ruled_out = Some(further.ruled_out);

@@ -78,7 +78,7 @@ impl History {
                 Figure::Of(Meter::Device) => (BLOCK, room.max(BLOCK), SMALLEST),
                 Figure::Of(_) | Figure::PerProcess => (1, room.max(BLOCK), SMALLEST),
             };
-            let tracked = Tracked { series: Series::starting_with(0), room, least_loss };
+            let tracked = Tracked { series: Series::starting_at(round, 0), room, least_loss };
             Some(Line { figure, origin: figure.read(&first)?, grain, tracked })
         };
         let lines = figures.chain([Figure::PerProcess]).filter(|figure| is_wanted(*figure)).filter_map(line).collect();
