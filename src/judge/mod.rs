@@ -2,6 +2,7 @@
 
 mod cause;
 mod compare;
+mod doubts;
 mod further;
 mod growth;
 mod noise;

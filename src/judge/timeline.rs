@@ -4,7 +4,10 @@
 //! clock loading a model takes no time, and neither does waiting for a request. Time is for programs that do
 //! nothing but allocate.
 
-use super::growth::{WAVES, longest_wait};
+use super::doubts::{
+    has_left_some_in_few_waves, has_stopped_too_lately, is_too_slow_for_a_wave, late_rises,
+    waves_may_hide_the_next_rise,
+};
 use super::{Growth, Series, Trend};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -68,6 +71,8 @@ pub struct Course {
     pub comes_in_waves: bool,
     /// Whether the count has gained no more than it has been seen to fall.
     pub is_within_its_swings: bool,
+    /// Whether the late rises of the count came too slowly to be one more wave.
+    pub is_too_slow_for_a_wave: bool,
     /// What the floor gains in a second, or in a round where there are rounds.
     pub byte_rate: f64,
     pub count_rate: f64,
@@ -76,8 +81,16 @@ pub struct Course {
 impl Course {
     /// A course of which no more is known than this.
     pub fn of(growth: Growth, held: Level) -> Course {
-        let (comes_in_waves, is_within_its_swings) = (false, false);
-        Course { growth, held, late_rises: 0, comes_in_waves, is_within_its_swings, byte_rate: 0.0, count_rate: 0.0 }
+        Course {
+            growth,
+            late_rises: 0,
+            held,
+            comes_in_waves: false,
+            is_within_its_swings: false,
+            is_too_slow_for_a_wave: false,
+            byte_rate: 0.0,
+            count_rate: 0.0,
+        }
     }
 }
 
@@ -160,6 +173,7 @@ impl Timeline {
             (Growth::Flat | Growth::Levelled, _) if is_no_wave && worked_on => Growth::CannotTell,
             (Growth::Levelled, _) if has_stopped_too_lately(by_work.deciding(), end.work) => Growth::CannotTell,
             (Growth::Levelled, _) if waves_may_hide_the_next_rise(by_work.deciding(), end.work) => Growth::CannotTell,
+            (Growth::Levelled, _) if has_left_some_in_few_waves(&by_work.count, end.work) => Growth::CannotTell,
             (growth @ (Growth::Flat | Growth::Levelled), _) if worked_on => growth,
             (_, Growth::Grows) if !is_brief => Growth::Grows,
             (by_work, by_time) => by_work.max(by_time).min(Growth::CannotTell),
@@ -173,30 +187,11 @@ impl Timeline {
             is_within_its_swings: by_work.count.growth >= growth
                 && by_work.count.gained <= self.deepest_fall
                 && !is_no_wave,
+            is_too_slow_for_a_wave: is_too_slow_for_a_wave(&by_work.count, self.deepest_fall, end.work),
             byte_rate: by_time.bytes.rate * 1e9,
             count_rate: by_time.count.rate * 1e9,
         }
     }
-}
-
-fn late_rises(trend: &Trend, end: u64) -> usize {
-    trend.rises.iter().filter(|rise| rise.at > end / 4).count()
-}
-
-/// A program cannot be given more rounds, and its last phase may only be another kind of work. So late rises
-/// are over only if it has been quiet for as long as they went on.
-fn has_stopped_too_lately(trend: &Trend, end: u64) -> bool {
-    match &trend.rises[trend.rises.len() - late_rises(trend, end)..] {
-        [first, _, .., last] => last.at - first.at > end.saturating_sub(last.at),
-        _ => false,
-    }
-}
-
-/// The floor shows only between waves. So after several rises, the next can be due and not show for some waves more.
-fn waves_may_hide_the_next_rise(trend: &Trend, end: u64) -> bool {
-    let has_risen_again_and_again = trend.rises.len() > 2 && late_rises(trend, end) > 0;
-    let shows_by = trend.last_rise() + longest_wait(&trend.rises) + WAVES * trend.wave;
-    trend.wave > 0 && has_risen_again_and_again && end < shows_by
 }
 
 /// By one clock, the trend of the count and that of the bytes.

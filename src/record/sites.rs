@@ -156,13 +156,18 @@ impl Site {
 fn growth(course: Course, sort: Sort, lead: &Path, run: Run) -> Growth {
     use Growth::{CannotTell, Flat, Grows, Levelled};
     let rose_again_lately = lead.rose_again_lately(run);
+    let is_loaded_on_demand = matches!(sort.kind, Resource::Module | Resource::Event);
+    let may_rise_by_chance = is_loaded_on_demand || is_in_a_pinned_cache(&lead.frames);
     let unsure_if = |doubt: bool| if doubt { CannotTell } else { Levelled };
     match course.growth {
-        // A queue of random depth can end fuller than it has been for a while.
-        Grows | CannotTell if course.is_within_its_swings => unsure_if(rose_again_lately),
+        // A queue of random depth can end fuller than it has been for a while. So can a leak after one high wave.
+        Grows | CannotTell if course.is_within_its_swings => {
+            let often = if may_rise_by_chance { MANY_RISES } else { SEVERAL_RISES };
+            unsure_if(rose_again_lately || (course.is_too_slow_for_a_wave && course.late_rises >= often))
+        }
         Grows if course.late_rises >= MANY_RISES => Grows,
         // Libraries load their kernels when they first need them, and keep pools of events.
-        Grows | CannotTell if matches!(sort.kind, Resource::Module | Resource::Event) => Levelled,
+        Grows | CannotTell if is_loaded_on_demand => Levelled,
         // This cache takes more whenever more is in flight than ever before, which gets rarer and never stops.
         Grows | CannotTell if is_in_a_pinned_cache(&lead.frames) => {
             unsure_if(3 * course.late_rises as i64 > course.held.count)

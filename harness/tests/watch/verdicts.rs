@@ -81,6 +81,10 @@ fn a_leak_is_reported_however_the_program_ends(#[case] ending: &str, #[case] wor
     "cuMemAlloc(&all[i], MIB); for (int j = 0; i % 10 == 9 && j < 10; j++) cuMemFree(all[i - j]);",
     "piled up and came back in waves, which is no leak: 10 MiB in 10 device buffers"
 )]
+#[case::waves_with_other_work_between_them(
+    "if (i % 40 < 25) cuMemAlloc(&all[i], MIB); for (int j = 1; i % 40 == 25 && j <= 25; j++) cuMemFree(all[i - j]);",
+    "25 MiB in 25 device buffers"
+)]
 #[case::a_later_load(
     "for (int j = 0; i == 60 && j < 30; j++) cuMemAlloc(&all[j], MIB);",
     "rose and levelled off: 30 MiB"
@@ -90,15 +94,20 @@ fn what_only_looks_like_a_leak_passes_with_a_note(#[case] round: &str, #[case] n
     folder.run("watch -- ./a").exits(0).says(note);
 }
 
-#[test]
-fn four_losses_beneath_waves_at_the_same_line_do_not_pass() {
-    let folder = running(
-        "CUdeviceptr pile[7]; int piled = 0; for (int i = 1; i <= 100; i++) { \
-         cuMemAlloc(&pile[piled], MIB); piled += i % 25 != 0; \
-         while (i % 7 == 0 && piled) cuMemFree(pile[--piled]); \
-         for (int j = 0; j < 20; j++) work(); }",
-    );
+#[rstest]
+#[case::four_losses(100, 25, "i % 7 == 0")]
+#[case::after_one_high_wave(400, 5, "i >= 120 && i % 20 == 0")]
+#[case::in_one_long_wave(400, 5, "i == 250")]
+#[case::in_two_long_waves(1000, 100, "i % 400 == 0")]
+fn losses_beneath_waves_at_the_same_line_do_not_pass(#[case] rounds: u32, #[case] every: u32, #[case] is_freed: &str) {
+    let folder = running(&format!(
+        "CUdeviceptr pile[400]; int piled = 0; for (int i = 1; i <= {rounds}; i++) {{ \
+         cuMemAlloc(&pile[piled], MIB); piled += fixed || i % {every} != 0; \
+         while ({is_freed} && piled) cuMemFree(pile[--piled]); \
+         for (int j = 0; j < 2000 / {rounds}; j++) work(); }}"
+    ));
     assert_eq!(verdict(&folder.run("watch --format json -- ./a").exits(3).json()), "inconclusive");
+    folder.run("watch -- ./a fixed").exits(0);
 }
 
 #[test]
