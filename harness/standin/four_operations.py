@@ -1,20 +1,24 @@
 """A simulated worker with only the four required operations, over a driver that packs small buffers into blocks.
 
-usage: four_operations.py [BYTES THAT EACH ALLOCATION LOSES]
+usage: four_operations.py [BYTES THAT EACH ALLOCATION LOSES] [N]
+
+The Nth large allocation takes 2.5 seconds, and keeps a block for good.
 """
 
 import json
 import sys
+import time
 
 BLOCK = 2 << 20
 LOSS = int(sys.argv[1]) if len(sys.argv) > 1 else 0
+COSTLY = int(sys.argv[2]) if len(sys.argv) > 2 else 0
 
 
 def blocks(size):
     return -(-size // BLOCK) * BLOCK
 
 
-live, small, large = {}, 0, 0
+live, small, large, count = {}, 0, 0, 0
 print(json.dumps({"protocol": 1, "simulated": True}), flush=True)
 for line in sys.stdin:
     request, reply = json.loads(line), {}
@@ -22,6 +26,10 @@ for line in sys.stdin:
         size = live[request["id"]] = request["size"]
         small += LOSS + (size if size <= BLOCK // 2 else 0)
         large += blocks(size) if size > BLOCK // 2 else 0
+        count += size > BLOCK
+        if size > BLOCK and count == COSTLY:
+            large += BLOCK
+            time.sleep(2.5)
         reply = {"address": request["id"]}
     elif request["op"] == "free":
         size = live.pop(request["buffer"]["id"])

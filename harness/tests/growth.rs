@@ -66,6 +66,14 @@ fn a_pass_and_a_one_time_cost_say_what_they_rule_out() {
 }
 
 #[test]
+fn a_cost_in_the_last_round_of_the_short_time_gets_more_rounds() {
+    // The costly round uses up the twentieth of the timeout that rounds get until they find a loss.
+    let case = format!("allocators: [mine]\nends: steady\n{}", OK.replace("1h", "40s"));
+    let worker = format!("--worker 'mine=python3 {} 0 40'", repository("harness/standin/four_operations.py"));
+    assert_eq!(verdict(&Folder::new().result(&case, &worker)), "pass");
+}
+
+#[test]
 fn rounds_that_run_out_of_time_rule_out_less() {
     // No machine does 4,096 rounds of 20,000 streams each in two seconds.
     let case =

@@ -62,6 +62,12 @@ fn quiet_from(trend: &Trend, first_round: u64) -> u64 {
     trend.last_rise().max(first_round) + trend.wave
 }
 
+/// A fall alone is no wave. A loss before these rounds must still have had twice its time to come again.
+fn has_only_fallen_for_long(series: &Series, first_round: u64, last_round: u64) -> bool {
+    let lost_at = series.last_increase();
+    lost_at <= first_round && last_round - lost_at >= 2 * lost_at
+}
+
 /// Judges rounds that began after `first_round` and have reached `last_round`. The worst meter decides.
 pub fn judge_further(meters: &[&Tracked], first_round: u64, last_round: u64) -> Further {
     let rounds = last_round - first_round;
@@ -72,8 +78,7 @@ pub fn judge_further(meters: &[&Tracked], first_round: u64, last_round: u64) -> 
         let rose_again = trend.last_rise() > first_round;
         let growth = match trend.growth {
             Growth::Grows => Growth::Grows,
-            // What only ever falls has no waves to wait for.
-            _ if meter.series.last_increase() == 0 => Growth::Flat,
+            _ if has_only_fallen_for_long(&meter.series, first_round, last_round) => Growth::Flat,
             _ if trend.may_rise_beneath_waves(last_round) => Growth::CannotTell,
             _ if !rose_again => Growth::Flat,
             growth => growth,
@@ -126,6 +131,11 @@ mod tests {
         );
         let after_a_second_cost = after(105, |round| if round < 10 { 2 } else { 4 });
         assert_eq!((after_a_second_cost.growth, after_a_second_cost.ruled_out.rounds), (Growth::Levelled, 100));
+    }
+
+    #[test]
+    fn a_loss_that_partly_comes_back_is_no_wave_to_wait_for() {
+        assert_eq!(after(300, |round| if round < 150 { 6 } else { 4 }).growth, Growth::Flat);
     }
 
     #[test]

@@ -128,7 +128,7 @@ impl Measurement<'_> {
     fn further_rounds(&mut self, history: &mut History, purpose: Purpose) -> Flow<Further> {
         let start = Instant::now();
         let mut found = history.judge();
-        while !self.is_clear(history, &found, purpose) && self.has_time(history, &found, purpose, start.elapsed()) {
+        while self.goes_on(history, &mut found, purpose, start.elapsed()) {
             match self.further_round(purpose, start.elapsed()) {
                 Ok(()) => history.add(&self.instruments.meters),
                 Err(halt) if halt.is_broken() => return Err(halt),
@@ -144,6 +144,18 @@ impl Measurement<'_> {
             }
         }
         Ok(history.judge())
+    }
+
+    /// `found` can be some rounds old, and a loss in those rounds earns more time. So it is renewed before a stop.
+    fn goes_on(&self, history: &History, found: &mut Further, purpose: Purpose, elapsed: Duration) -> bool {
+        let by = |found: &Further| {
+            !self.is_clear(history, found, purpose) && self.has_time(history, found, purpose, elapsed)
+        };
+        if by(found) {
+            return true;
+        }
+        *found = history.judge();
+        by(found)
     }
 
     fn further_round(&mut self, purpose: Purpose, elapsed: Duration) -> Flow {
