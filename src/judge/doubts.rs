@@ -30,10 +30,10 @@ pub fn has_left_some_in_few_waves(count: &Trend, end: u64) -> bool {
     (count.gained >= MANY_RISES as i64 || has_left_more_again) && end < WAVES * count.wave
 }
 
-/// A last wave builds up about as the highest did. It may take a quarter longer, and go at half the pace.
-pub fn is_too_slow_for_a_wave(count: &Trend, highest_wave: i64, end: u64) -> bool {
+/// A last wave builds up about as the longest did. It may take a quarter longer, and go at half the pace.
+pub fn is_too_slow_for_a_wave(count: &Trend, end: u64) -> bool {
     let [first, .., last] = &count.rises[count.rises.len() - late_rises(count, end)..] else { return false };
     let (length, wave_length) = ((last.at - first.at) as f64, count.wave as f64);
-    let (pace, wave_pace) = ((last.value - first.value) as f64 / length, highest_wave as f64 / wave_length);
+    let (pace, wave_pace) = ((last.value - first.value) as f64 / length, count.wave_height as f64 / wave_length);
     length > 1.25 * wave_length || pace < 0.5 * wave_pace
 }

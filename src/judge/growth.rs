@@ -4,6 +4,8 @@
 //! a step has temporaries, and garbage is collected in waves. Only what never comes back raises the floor.
 
 use serde::{Deserialize, Serialize};
+use std::cmp::max_by_key;
+use std::ops::Range;
 
 /// Growth must show in every part of one of these stretches. Each is given by the quarter of the series at
 /// which it starts, and by its number of parts. A shorter stretch says less, so it has more parts.
@@ -14,6 +16,7 @@ const SLOWED_TO_ONE_IN: i64 = 4;
 const MOST_SEPARATE_RISES: usize = 2;
 /// A rise beneath waves shows once this many of them have passed.
 pub(super) const WAVES: u64 = 4;
+const PARTS_OF_A_WAVE: u64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -52,6 +55,8 @@ pub struct Trend {
     pub rate: f64,
     /// The longest that the series was above its floor before it came back.
     pub wave: u64,
+    /// How far above the floor that wave stayed for an eighth of its length. Temporaries do not add to this.
+    pub wave_height: i64,
     /// Whether it has now been above its floor for longer than that. The floor may then have risen once more.
     pub is_overdue: bool,
 }
@@ -108,11 +113,11 @@ impl Series {
     }
 
     pub fn trend(&self) -> Trend {
-        let Floor { start, mut rises, wave } = self.floor();
+        let (mut floor, longest_wave) = self.floor();
+        let wave = longest_wave.end - longest_wave.start;
         // What has risen within the last wave's length may be one more wave.
         let end = self.end - wave;
-        rises.retain(|rise| rise.at <= end);
-        let floor = Floor { start, rises, wave };
+        floor.rises.retain(|rise| rise.at <= end);
         let growth = if floor.rises.is_empty() {
             Growth::Flat
         } else if floor.keeps_rising(end) {
@@ -122,30 +127,41 @@ impl Series {
         } else {
             Growth::CannotTell
         };
-        let (gained, is_overdue) = (floor.value_at(end) - start, self.least_from(end) > floor.value_at(end));
-        Trend { growth, gained, rate: floor.rate(end), wave, is_overdue, rises: floor.rises }
+        let gained = floor.value_at(end) - floor.start;
+        let is_overdue = self.least_in(end, self.end) > floor.value_at(end);
+        let wave_height = self.height_of(longest_wave);
+        Trend { growth, gained, rate: floor.rate(end), wave, wave_height, is_overdue, rises: floor.rises }
     }
 
-    /// The least that is held at a position or after it.
-    fn least_from(&self, at: u64) -> i64 {
-        let first = self.points.partition_point(|point| point.at <= at).saturating_sub(1);
-        self.points[first..].iter().map(|point| point.value).min().unwrap_or(0)
+    /// The least that is held from one position to another.
+    fn least_in(&self, from: u64, to: u64) -> i64 {
+        let first = self.points.partition_point(|point| point.at <= from).saturating_sub(1);
+        self.points[first..].iter().take_while(|point| point.at <= to).map(|point| point.value).min().unwrap_or(0)
     }
 
-    fn floor(&self) -> Floor {
+    fn height_of(&self, wave: Range<u64>) -> i64 {
+        let edge = |part: u64| wave.start + (wave.end - wave.start) / PARTS_OF_A_WAVE * part;
+        let highest = (0..PARTS_OF_A_WAVE).map(|part| self.least_in(edge(part), edge(part + 1))).max().unwrap_or(0);
+        highest.saturating_sub(self.least_in(wave.end, wave.end))
+    }
+
+    /// The floor, and the longest stretch for which the series was above it.
+    fn floor(&self) -> (Floor, Range<u64>) {
         // A point is on the floor if nothing after it is lower, so these are found from the end.
         let mut on_floor: Vec<Point> = Vec::new();
-        let mut wave = 0;
+        let mut wave = 0..0;
         for point in self.points.iter().rev() {
             match on_floor.last() {
-                Some(later) if point.value > later.value => wave = wave.max(later.at - point.at),
+                Some(later) if point.value > later.value => {
+                    wave = max_by_key(wave, point.at..later.at, |wave| wave.end - wave.start);
+                }
                 _ => on_floor.push(*point),
             }
         }
         on_floor.reverse();
         on_floor.dedup_by_key(|point| point.value);
         let start = on_floor.remove(0).value;
-        Floor { start, rises: on_floor, wave }
+        (Floor { start, rises: on_floor }, wave)
     }
 }
 
@@ -178,7 +194,6 @@ pub(super) fn longest_wait(rises: &[Point]) -> u64 {
 struct Floor {
     start: i64,
     rises: Vec<Point>,
-    wave: u64,
 }
 
 impl Floor {

@@ -187,7 +187,7 @@ impl Timeline {
             is_within_its_swings: by_work.count.growth >= growth
                 && by_work.count.gained <= self.deepest_fall
                 && !is_no_wave,
-            is_too_slow_for_a_wave: is_too_slow_for_a_wave(&by_work.count, self.deepest_fall, end.work),
+            is_too_slow_for_a_wave: is_too_slow_for_a_wave(&by_work.count, end.work),
             byte_rate: by_time.bytes.rate * 1e9,
             count_rate: by_time.count.rate * 1e9,
         }

@@ -35,6 +35,10 @@ fn other_callers_of_a_helper_do_not_hide_a_leak(#[case] program: &str) {
 )]
 #[case::out_of_memory("for (int i = 0; i < 300; i++) { cuMemFree(get(1)); step(); } get(1 << 20);")]
 #[case::before_a_last_phase("for (int i = 0; i < 460; i++) { if (i < 300) get(2); step(); }")]
+#[case::steadily_after_a_burst(
+    "for (int i = 0, depth = 0; i < 600; i++) { int wanted = i == 0 ? 32 : i / 20; \
+     while (depth < wanted) all[depth++] = get(1); while (depth > wanted) cuMemFree(all[--depth]); step(); }"
+)]
 #[case::from_one_caller_after_another(
     "for (int i = 1; i < 700; i++) { step(); if (i == 100) get(9); if (i == 200) get(9); if (i == 300) get(9); \
      if (i == 400) get(9); if (i == 500) get(9); if (i == 600) get(9); }"
@@ -48,8 +52,12 @@ fn what_may_be_a_leak_is_no_pass(#[case] program: &str) {
     "for (int i = 0, most = 0; i < 500; i++) { int size = rand() % 1000 + 1; step(); if (size <= most) continue; if (one) cuMemFree(one); one = get(most = size); }"
 )]
 #[case::a_queue_that_fills_again(
-    "for (int i = 0, depth = 0; i < 600; i++) { int wanted = i == 0 ? 32 : i / 20; \
+    "for (int i = 0, depth = 0; i < 600; i++) { int wanted = i < 300 ? i / 9 : (i - 300) / 10; \
      while (depth < wanted) all[depth++] = get(1); while (depth > wanted) cuMemFree(all[--depth]); step(); }"
+)]
+#[case::validation_with_many_temporaries_before_a_last_phase(
+    "for (int i = 0, depth = 0; i < 8 * 66 + 50; i++) { int kept = i % 66 < 50 ? 0 : i % 66 - 49; step(); \
+     while (kept && depth < kept + 30) all[depth++] = get(1); while (depth > kept) cuMemFree(all[--depth]); }"
 )]
 #[case::many_short_children(
     "for (int i = 0; i < 20; i++) { if (fork()) { wait(0); continue; } for (int j = 0; j < 3; j++) cuMemFree(get(1)); exit(0); }"
