@@ -30,6 +30,11 @@ pub fn has_left_some_in_few_waves(count: &Trend, end: u64) -> bool {
     (count.gained >= MANY_RISES as i64 || has_left_more_again) && end < WAVES * count.wave
 }
 
+/// Whether no more is `left` at the very end than the floor held when the first quarter was over.
+pub fn has_given_back_its_late_rises(count: &Trend, left: i64, end: u64) -> bool {
+    left <= count.rises.iter().rfind(|rise| rise.at <= end / 4).map_or(0, |rise| rise.value)
+}
+
 /// A last wave builds up about as the longest did. It may take a quarter longer, and go at half the pace.
 pub fn is_too_slow_for_a_wave(count: &Trend, end: u64) -> bool {
     let [first, .., last] = &count.rises[count.rises.len() - late_rises(count, end)..] else { return false };

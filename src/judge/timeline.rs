@@ -5,8 +5,8 @@
 //! nothing but allocate.
 
 use super::doubts::{
-    has_left_some_in_few_waves, has_stopped_too_lately, is_too_slow_for_a_wave, late_rises,
-    waves_may_hide_the_next_rise,
+    has_given_back_its_late_rises, has_left_some_in_few_waves, has_stopped_too_lately, is_too_slow_for_a_wave,
+    late_rises, waves_may_hide_the_next_rise,
 };
 use super::{Growth, Series, Trend};
 use serde::{Deserialize, Serialize};
@@ -65,6 +65,8 @@ pub struct Course {
     pub growth: Growth,
     /// How often the floor rose once the first quarter was over.
     pub late_rises: usize,
+    /// Whether the floor of the count has risen, and not only that of the bytes.
+    pub has_more_buffers: bool,
     /// What was held before any final cleaning up.
     pub held: Level,
     /// Whether many buffers piled up, and most of them came back, again and again.
@@ -73,7 +75,8 @@ pub struct Course {
     pub is_within_its_swings: bool,
     /// Whether the late rises of the count came too slowly to be one more wave.
     pub is_too_slow_for_a_wave: bool,
-    /// What the floor gains in a second, or in a round where there are rounds.
+    /// What the floor gains in a second, or in a round where there are rounds. One slow step changes these,
+    /// so they are for reports, and no verdict rests on them.
     pub byte_rate: f64,
     pub count_rate: f64,
 }
@@ -84,6 +87,7 @@ impl Course {
         Course {
             growth,
             late_rises: 0,
+            has_more_buffers: false,
             held,
             comes_in_waves: false,
             is_within_its_swings: false,
@@ -167,30 +171,42 @@ impl Timeline {
         let worked_on = end.work >= by_work.deciding().last_rise() + SOME_WORK;
         // The judge leaves out what came within the last wave's length, and this is too much for one more wave.
         let is_no_wave = kept.count - by_work.count.gained > 2 * self.deepest_fall + MANY_RISES as i64;
+        let may_rise_again = by_work.growth() == Growth::Levelled
+            && (has_stopped_too_lately(by_work.deciding(), end.work)
+                || waves_may_hide_the_next_rise(by_work.deciding(), end.work));
         let growth = match (by_work.growth(), by_time.growth()) {
             (Growth::Grows, _) if is_brief && waited > LONG_WAIT => Growth::CannotTell,
             (Growth::Grows, _) => Growth::Grows,
             (Growth::Flat | Growth::Levelled, _) if is_no_wave && worked_on => Growth::CannotTell,
-            (Growth::Levelled, _) if has_stopped_too_lately(by_work.deciding(), end.work) => Growth::CannotTell,
-            (Growth::Levelled, _) if waves_may_hide_the_next_rise(by_work.deciding(), end.work) => Growth::CannotTell,
+            _ if may_rise_again => Growth::CannotTell,
             (Growth::Levelled, _) if has_left_some_in_few_waves(&by_work.count, end.work) => Growth::CannotTell,
             (growth @ (Growth::Flat | Growth::Levelled), _) if worked_on => growth,
             (_, Growth::Grows) if !is_brief => Growth::Grows,
             (by_work, by_time) => by_work.max(by_time).min(Growth::CannotTell),
         };
         let in_time = if worked_on { 0 } else { late_rises(by_time.deciding(), end.time.saturating_sub(start)) };
+        let count_is_in_doubt =
+            by_work.count.growth == by_work.growth() && (by_work.growth() == Growth::CannotTell || may_rise_again);
+        // A last wave has raised the floor only because its frees are left out. Its length in time says nothing.
+        let ends_with_a_wave = count_is_in_doubt && self.fell_back_and_worked_on(&by_work.count, end.work);
         Course {
             growth,
             late_rises: late_rises(by_work.deciding(), end.work).max(in_time),
+            has_more_buffers: by_work.count.gained > 0 || (!worked_on && by_time.count.gained > 0),
             held: if growth >= Growth::CannotTell { to } else { kept },
             comes_in_waves: self.most.count >= MANY_RISES as i64 && 2 * by_work.count.gained < self.most.count,
-            is_within_its_swings: by_work.count.growth >= growth
+            is_within_its_swings: (by_work.count.growth >= growth || ends_with_a_wave)
                 && by_work.count.gained <= self.deepest_fall
                 && !is_no_wave,
             is_too_slow_for_a_wave: is_too_slow_for_a_wave(&by_work.count, end.work),
             byte_rate: by_time.bytes.rate * 1e9,
             count_rate: by_time.count.rate * 1e9,
         }
+    }
+
+    /// Whether the late rises of the count were freed, and work followed. Frees at exit show nothing.
+    fn fell_back_and_worked_on(&self, count: &Trend, end: u64) -> bool {
+        has_given_back_its_late_rises(count, self.level.count, end) && end >= self.last_change.work + SOME_WORK
     }
 }
 
@@ -361,6 +377,21 @@ mod tests {
                 assert!(found >= Growth::CannotTell, "one round in {every}, beneath waves of {period}");
             }
         }
+    }
+
+    #[rstest]
+    #[case::before_a_last_phase(0, 20, true)]
+    #[case::at_exit(20, 0, false)]
+    fn a_last_rise_is_a_wave_only_if_work_follows_its_frees(
+        #[case] work_before: u64,
+        #[case] work_after: u64,
+        #[case] is_a_wave: bool,
+    ) {
+        let mut run = Run::default();
+        let pile_up: fn(&mut Run) -> &mut Run = |run| run.pass(50, 5).rounds(16, |run| run.change(1, 1).pass(2, 1));
+        run.rounds(7, |run| pile_up(run).change(-16, -16));
+        let found = pile_up(&mut run).pass(24 + work_before, 5).change(-16, -16).pass(work_after, 5).judge();
+        assert_eq!((found.growth, found.is_within_its_swings), (Growth::CannotTell, is_a_wave));
     }
 
     #[test]

@@ -175,8 +175,7 @@ fn growth(course: Course, sort: Sort, lead: &Path, run: Run) -> Growth {
         Grows if rose_again_lately && lead.rises > 2 => Grows,
         _ if lead.keeps_getting_larger(run) => CannotTell,
         Grows | CannotTell => {
-            let is_counted = course.count_rate > 0.0;
-            unsure_if(rose_again_lately || (is_counted && course.late_rises >= SEVERAL_RISES))
+            unsure_if(rose_again_lately || (course.has_more_buffers && course.late_rises >= SEVERAL_RISES))
         }
         // Two rises are all that a leak shows in a run of two rounds.
         Levelled if rose_again_lately && sort.kind.is_memory() && !sort.kind.is_on_host() => {

@@ -3,6 +3,12 @@
 use super::*;
 use rstest::rstest;
 
+const FROM_ONE_CALLER_AFTER_ANOTHER: &str = "for (int i = 1; i < 700; i++) { step(); if (i == 100) get(9); if (i == 200) get(9); if (i == 300) get(9); \
+     if (i == 400) get(9); if (i == 500) get(9); if (i == 600) get(9); }";
+
+const VALIDATION: &str = "for (int i = 0, depth = 0; i < 8 * 66 + 50; i++) { int kept = i % 66 < 50 ? 0 : i % 66 - 49; step(); \
+     while (kept && depth < kept + 30) all[depth++] = get(1); while (depth > kept) cuMemFree(all[--depth]); }";
+
 fn with_a_helper(statements: &str) -> Folder {
     in_c(&format!(
         "static CUdeviceptr get(size_t mib) {{ CUdeviceptr it; if (cuMemAlloc(&it, mib * MIB)) exit(1); return it; }}\n\
@@ -39,10 +45,7 @@ fn other_callers_of_a_helper_do_not_hide_a_leak(#[case] program: &str) {
     "for (int i = 0, depth = 0; i < 600; i++) { int wanted = i == 0 ? 32 : i / 20; \
      while (depth < wanted) all[depth++] = get(1); while (depth > wanted) cuMemFree(all[--depth]); step(); }"
 )]
-#[case::from_one_caller_after_another(
-    "for (int i = 1; i < 700; i++) { step(); if (i == 100) get(9); if (i == 200) get(9); if (i == 300) get(9); \
-     if (i == 400) get(9); if (i == 500) get(9); if (i == 600) get(9); }"
-)]
+#[case::from_one_caller_after_another(FROM_ONE_CALLER_AFTER_ANOTHER)]
 fn what_may_be_a_leak_is_no_pass(#[case] program: &str) {
     with_a_helper(program).run("watch -- ./a").exits(3);
 }
@@ -55,13 +58,28 @@ fn what_may_be_a_leak_is_no_pass(#[case] program: &str) {
     "for (int i = 0, depth = 0; i < 600; i++) { int wanted = i < 300 ? i / 9 : (i - 300) / 10; \
      while (depth < wanted) all[depth++] = get(1); while (depth > wanted) cuMemFree(all[--depth]); step(); }"
 )]
-#[case::validation_with_many_temporaries_before_a_last_phase(
-    "for (int i = 0, depth = 0; i < 8 * 66 + 50; i++) { int kept = i % 66 < 50 ? 0 : i % 66 - 49; step(); \
-     while (kept && depth < kept + 30) all[depth++] = get(1); while (depth > kept) cuMemFree(all[--depth]); }"
-)]
+#[case::validation_with_many_temporaries_before_a_last_phase(VALIDATION)]
 #[case::many_short_children(
     "for (int i = 0; i < 20; i++) { if (fork()) { wait(0); continue; } for (int j = 0; j < 3; j++) cuMemFree(get(1)); exit(0); }"
 )]
 fn what_is_bounded_passes(#[case] program: &str) {
     with_a_helper(program).run("watch -- ./a").exits(0);
+}
+
+/// `pause_at` is the step that takes far longer than all the others together, as one does on a busy machine.
+fn with_a_pause(pause_at: u32, statements: &str) -> Folder {
+    with_a_helper(&statements.replace("step();", &format!("step(); if (i == {pause_at}) usleep(400000);")))
+}
+
+#[rstest]
+fn a_slow_step_does_not_fail_a_last_wave(#[values(10, 60, 520, 560)] pause_at: u32) {
+    with_a_pause(pause_at, VALIDATION).run("watch -- ./a").exits(0);
+}
+
+#[rstest]
+fn a_slow_step_does_not_hide_losses(#[values(10, 60, 350, 650)] pause_at: u32) {
+    let program = format!(
+        "for (int i = 0; i < 20; i++) {{ one = get(1); step(); cuMemFree(one); }} {FROM_ONE_CALLER_AFTER_ANOTHER}"
+    );
+    with_a_pause(pause_at, &program).run("watch -- ./a").exits(3);
 }
