@@ -380,17 +380,19 @@ mod tests {
     }
 
     #[rstest]
-    #[case::before_a_last_phase(0, 20, true)]
-    #[case::at_exit(20, 0, false)]
+    #[case::before_a_last_phase(0, 16, 20, true)]
+    #[case::at_exit(20, 16, 0, false)]
+    #[case::with_half_of_it_kept(0, 8, 20, false)]
     fn a_last_rise_is_a_wave_only_if_work_follows_its_frees(
         #[case] work_before: u64,
+        #[case] freed: i64,
         #[case] work_after: u64,
         #[case] is_a_wave: bool,
     ) {
         let mut run = Run::default();
         let pile_up: fn(&mut Run) -> &mut Run = |run| run.pass(50, 5).rounds(16, |run| run.change(1, 1).pass(2, 1));
         run.rounds(7, |run| pile_up(run).change(-16, -16));
-        let found = pile_up(&mut run).pass(24 + work_before, 5).change(-16, -16).pass(work_after, 5).judge();
+        let found = pile_up(&mut run).pass(24 + work_before, 5).change(-freed, -freed).pass(work_after, 5).judge();
         assert_eq!((found.growth, found.is_within_its_swings), (Growth::CannotTell, is_a_wave));
     }
 
