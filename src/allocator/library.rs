@@ -74,7 +74,7 @@ impl Backend for WithLibrary {
         let Op::Code(request) = op else { return self.allocator.apply(op) };
         match request {
             CodeOp::Load { code, functions } => self.load(&code.place, functions)?,
-            CodeOp::Call { function, arguments, keep } => {
+            CodeOp::Call { function, arguments, keep, .. } => {
                 let result = self.call(function, arguments)?;
                 self.results.extend(keep.as_ref().map(|kept| (kept.id, result)));
             }

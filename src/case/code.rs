@@ -41,7 +41,7 @@ pub enum Argument {
     List(Vec<Argument>),
 }
 
-fn is_dotted_name(text: &str) -> bool {
+pub(super) fn is_dotted_name(text: &str) -> bool {
     let is_name = |part: &str| {
         part.starts_with(|c: char| !c.is_numeric()) && part.chars().all(|c| c.is_alphanumeric() || c == '_')
     };

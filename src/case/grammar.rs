@@ -17,6 +17,8 @@ pub enum Type {
     Step,
     Steps,
     Env,
+    /// The name of a class of Python's exceptions.
+    Exception,
     /// Names, each with a list or a range of values.
     Variables,
     /// Any value.
@@ -178,7 +180,7 @@ impl Verb {
             ]),
             Verb::Mark => step("Name this reading", BY_NAME, &[NAME]),
             Verb::Expect => step("Assert on the meters", None, EXPECT),
-            Verb::Fails => step("Assert that a step fails", None, &[("step", Step), ("with", Word(ErrorName::VARIANTS))]),
+            Verb::Fails => step("Assert that a step fails", None, &[("step", Step), ("with", Either(&Word(ErrorName::VARIANTS), &Type::Exception))]),
             Verb::Repeat => step("Run steps again and again", None, &[
                 ("times", Count), ("for", Type::Variables), ("steps", Steps),
             ]),

@@ -1,5 +1,6 @@
 //! Turns YAML nodes into steps. A step with a mistake is left out, and the next one is read.
 
+use super::code::is_dotted_name;
 use super::fields::Fields;
 use super::grammar::Verb;
 use super::mistakes::Mistakes;
@@ -149,9 +150,10 @@ impl<'p> StepParser<'p> {
 
     fn action(&mut self, verb: Verb, fields: &Fields, body: &Node, at: Pos) -> Option<Action> {
         if verb == Verb::Fails {
-            let with = fields.optional("with", Node::word);
-            let step = self.failing(fields.required("step", Ok)?)?.into();
-            return Some(Action::Fails { step, with });
+            let step = fields.required("step", Ok).and_then(|node| self.failing(node));
+            let may_raise = step.as_ref().is_none_or(|step| matches!(step.action, Action::Call(_)));
+            let with = fields.optional("with", |node| failure(node, may_raise));
+            return Some(Action::Fails { step: step?.into(), with });
         }
         if verb == Verb::Repeat && fields.get("for").is_some() {
             fields.exactly_one(&["times", "for"]);
@@ -247,6 +249,15 @@ fn verb_and_body<'n, 'a>(node: &'n Node<'a>) -> Parsed<(Verb, Option<&'n Node<'a
     verb_of(&word).map(|verb| (verb, body)).ok_or_else(|| {
         let help = hints::for_step(&word).map_or_else(|| suggest(&word, Verb::VARIANTS), Into::into);
         node.at.mistake(format!("unknown step {}", quoted(&word))).help(help)
+    })
+}
+
+/// A class has a capital letter or a module in its name, so a misspelt error is still a mistake.
+fn failure(node: &Node, may_raise: bool) -> Parsed<Failure> {
+    let is_a_class = |text: &&str| is_dotted_name(text) && text.contains(|c: char| c.is_uppercase() || c == '.');
+    node.word().map(Failure::Error).or_else(|mistake| match node.text().ok().filter(is_a_class) {
+        Some(class) if may_raise => Ok(Failure::Exception(class.into())),
+        _ => Err(mistake),
     })
 }
 

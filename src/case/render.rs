@@ -202,7 +202,7 @@ impl Action {
                 .maybe("args", call.arguments_as_yaml())
                 .maybe("name", call.name.as_ref()),
             Action::Expect(expect) => none.expectation(expect),
-            Action::Fails { step, with } => none.put("step", step.action.flow()).maybe("with", *with),
+            Action::Fails { step, with } => none.put("step", step.action.flow()).maybe("with", with.as_ref()),
             Action::Block(Block::Repeat(times), _) => none.put("times", times),
             Action::Block(Block::Each(each), _) => none.put("times", each.passes.len()),
             Action::Block(Block::Threads(count), _) => none.put("count", count),

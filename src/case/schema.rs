@@ -88,6 +88,7 @@ fn of(kind: Type) -> Value {
         Type::Step => json!({"$ref": "#/definitions/step"}),
         Type::Steps => json!({"type": "array", "items": of(Type::Step), "minItems": 1}),
         Type::Variables => variables(),
+        Type::Exception => json!({"type": "string", "pattern": "[A-Z.]"}),
         Type::Anything => json!({}),
         Type::Env => json!({"type": "object", "propertyNames": {"enum": ENV_NAMES}}),
     }

@@ -98,9 +98,30 @@ pub enum Action {
     Expect(Box<Expect>),
     Fails {
         step: Box<Step>,
-        with: Option<ErrorName>,
+        with: Option<Failure>,
     },
     Block(Block, Vec<Step>),
+}
+
+/// The way in which a step is meant to fail.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, strum::Display)]
+pub enum Failure {
+    #[strum(transparent)]
+    Error(ErrorName),
+    /// The class of what a Python function raises.
+    #[strum(transparent)]
+    Exception(String),
+}
+
+impl Failure {
+    /// The driver's code, where that is what is named.
+    pub fn code(&self) -> Option<u32> {
+        if let Failure::Error(name) = self { Some(name.code()) } else { None }
+    }
+
+    pub fn exception(&self) -> Option<&str> {
+        if let Failure::Exception(class) = self { Some(class) } else { None }
+    }
 }
 
 impl Action {

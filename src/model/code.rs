@@ -29,27 +29,20 @@ pub struct CodeFile {
 #[serde(tag = "do", rename_all = "snake_case")]
 pub enum CodeOp {
     /// Has a Python process load the recorder from a folder.
-    Attach {
-        folder: String,
-    },
+    Attach { folder: String },
     /// Loads the code, and fails unless it has these functions.
-    Load {
-        code: CodeFile,
-        functions: Vec<String>,
-    },
+    Load { code: CodeFile, functions: Vec<String> },
     Call {
         function: String,
         arguments: Vec<Passed>,
         keep: Option<Kept>,
+        /// The class that the function is meant to raise. Any other then means that the code is broken.
+        exception: Option<String>,
     },
     /// Lets go of a result.
-    Drop {
-        id: u64,
-    },
+    Drop { id: u64 },
     /// Asks what holds the buffers of each site. A buffer is its address and its size.
-    Holders {
-        sites: Vec<Vec<(u64, i64)>>,
-    },
+    Holders { sites: Vec<Vec<(u64, i64)>> },
 }
 
 /// One argument of a call.

@@ -87,6 +87,28 @@ fn calls_mix_with_other_steps(#[case] case: &str, #[case] expected: &str) {
     assert_eq!(verdict(&result), expected, "{result:#}");
 }
 
+#[rstest]
+#[case::named("fails: {call: fail, with: KeyError}", "pass")]
+#[case::named_by_its_base("fails: {call: fail, with: builtins.LookupError}", "pass")]
+#[case::another("fails: {call: fail, with: ValueError}", "expected ValueError")]
+#[case::a_misspelt_name("fails: {call: misspelt}", "that is a mistake in the code")]
+#[case::a_misspelt_name_under_a_wide_class("fails: {call: misspelt, with: Exception}", "expected Exception")]
+#[case::a_misspelt_name_that_is_meant("fails: {call: misspelt, with: NameError}", "pass")]
+#[case::a_wrong_argument("fails: {call: {function: fail, args: [1]}}", "that is a mistake in the code")]
+#[case::a_missing_module("fails: {call: imports, with: ImportError}", "something did not load")]
+#[case::a_missing_library("fails: {call: loads}", "something did not load")]
+#[case::a_wrapped_one("fails: {call: wraps, with: RuntimeError}", "something did not load")]
+#[case::in_a_control("call: imports]\nshould: fail #", "something did not load")]
+fn only_an_exception_that_can_be_meant_counts_as_the_failure(#[case] step: &str, #[case] expected: &str) {
+    let folder = with_code();
+    let code = "def misspelt(): laod()\ndef imports(): import absent\ndef loads(): ctypes.CDLL('libabsent.so')\n\
+        def wraps():\n try: loads()\n except OSError as error: raise RuntimeError from error";
+    folder.write("model.py", format!("{MODEL}{code}"));
+    let result = folder.result(&format!("code: model.py\nsteps: [call: load, {step}]"), "--allow-code");
+    assert_eq!(verdict(&result), if expected == "pass" { "pass" } else { "fail" }, "{result:#}");
+    assert!(expected == "pass" || result["problems"].to_string().contains(expected), "{result:#}");
+}
+
 #[test]
 fn what_the_code_keeps_is_named() {
     let folder = with_code();
@@ -143,6 +165,8 @@ fn a_case_with_code_can_be_shrunk() {
 #[case("code: model.py\nsteps: [alloc: {name: a, size: 1}, call: {function: f, args: a}]", "only results are passed")]
 #[case("code: model.py\nsteps: [call: {function: f, name: a}, touch: a]", "is a result, not memory")]
 #[case("code: model.py\nsteps: [call: {function: f, name: a}, destroy: a]", "`free` it")]
+#[case("code: model.py\nsteps: [fails: {call: f, with: out_of_memry}]", "did you mean `out_of_memory`")]
+#[case("steps: [fails: {alloc: {name: a, size: 0}, with: ValueError}]", "unknown word `ValueError`")]
 #[case("code: native.so\nsteps: [call: {function: f, args: {size: 1}}]", "whole numbers")]
 fn check_refuses(#[case] case: &str, #[case] words: &str) {
     let folder = Folder::new();

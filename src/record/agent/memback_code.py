@@ -17,6 +17,10 @@ from memback_attached import HERE, Attached
 
 Message = dict[str, Any]
 OUT_OF_MEMORY, UNKNOWN_ERROR = 2, 999
+# What a misspelt name or a wrong argument raises.
+SLIPS = (NameError, AttributeError, TypeError, SyntaxError)
+# How the loader says that a library or one of its functions is missing.
+LOADERS_WORDS = ("cannot open shared object file", "undefined symbol")
 
 
 class Code:
@@ -39,7 +43,7 @@ class Code:
                 del self.results[request["id"]]
             reply = {}
         except BaseException as error:
-            reply = failure(request.get("function"), error)
+            reply = failure(request.get("function"), error, request.get("exception"))
         self.attached.settle()
         return reply
 
@@ -112,7 +116,30 @@ def run_file(path: str, source: str | None) -> types.ModuleType:
     return module
 
 
-def failure(function: str | None, error: BaseException) -> Message:
+def is_a_failure_to_load(error: BaseException) -> bool:
+    """Frameworks wrap such an error in one of their own."""
+    seen: dict[int, BaseException] = {}
+    cause: BaseException | None = error
+    while cause is not None and id(cause) not in seen:
+        seen[id(cause)] = cause
+        cause = cause.__cause__ if cause.__suppress_context__ else cause.__context__
+    return any(isinstance(it, ImportError) or any(words in str(it) for words in LOADERS_WORDS) for it in seen.values())
+
+
+def why_it_is_not_meant(error: BaseException, expected: str | None) -> str | None:
+    """Why a case cannot have been waiting for this exception, if it cannot."""
+    if is_a_failure_to_load(error):
+        return "something did not load"
+    classes = type(error).__mro__
+    if isinstance(error, SLIPS):
+        classes = tuple(kind for kind in classes if issubclass(kind, SLIPS))
+    if expected is None:
+        return "that is a mistake in the code, unless `fails` names it" if isinstance(error, SLIPS) else None
+    # A class is often exported from another module than the one that defines it.
+    return None if expected.rpartition(".")[2] in (kind.__name__ for kind in classes) else f"expected {expected}"
+
+
+def failure(function: str | None, error: BaseException, expected: str | None) -> Message:
     """One line on an exception, and then its traceback without memback's own frames."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(HERE):
@@ -121,5 +148,6 @@ def failure(function: str | None, error: BaseException) -> Message:
     summary = ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
     who = f"`{function}`" if function else f"loading the code in {sys.executable}"
     code = OUT_OF_MEMORY if "outofmemory" in summary.lower().replace(" ", "") else UNKNOWN_ERROR
-    text = f"{who} raised {summary[:300]}\n{details[-20_000:]}"
-    return {"error": "call", "code": code, "message": text.encode(errors="replace").decode()}
+    remark = why_it_is_not_meant(error, expected) if function else None
+    text = f"{who} raised {summary[:300]}{f'; {remark}' if remark else ''}\n{details[-20_000:]}"
+    return {"error": "broken" if remark else "call", "code": code, "message": text.encode(errors="replace").decode()}

@@ -156,7 +156,7 @@ impl Writer<'_> {
                 Action::Expect(_) => {}
                 Action::Fails { step: inner, with } => {
                     let call = self.failing_step(inner);
-                    self.line(format!("FAILS(({call}), {});", with.map_or(0, ErrorName::code)));
+                    self.line(format!("FAILS(({call}), {});", with.as_ref().and_then(Failure::code).unwrap_or(0)));
                     self.reading(step, &self.program.case.label(step));
                 }
                 action => {

@@ -87,7 +87,7 @@ fn suite(program: &mut Program, steps: &[Step], functions: &mut String) {
             }
             Action::Expect(expect) if !expect.applies_to(program.profile.name) => continue,
             Action::Fails { step, with } => {
-                let head = format!("with case.fails({}):", with.map_or(0, ErrorName::code));
+                let head = format!("with case.fails({}):", with.as_ref().and_then(Failure::code).unwrap_or(0));
                 if let Action::Block(block, inner) = &step.action {
                     indented(program, &head, |program| self::block(program, step, block, inner, functions));
                 } else {

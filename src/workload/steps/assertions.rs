@@ -1,10 +1,10 @@
 //! The steps that assert something: `mark`, `expect` and `fails`.
 
 use super::interpreter::Interpreter;
-use crate::case::{Expect, Name, Step};
+use crate::case::{Action, Expect, Failure, Name, Step};
 use crate::judge::{Comparison, Problem, Stop, compare, missed};
 use crate::measure::{Effort, Flow, Halt, Ledger};
-use crate::model::{ErrorName, Meter, OpError, Pos, Reading};
+use crate::model::{Meter, OpError, Pos, Reading};
 
 impl<'a> Interpreter<'a, '_> {
     pub(super) fn mark(&mut self, name: &'a Name) -> Flow<Reading> {
@@ -41,11 +41,17 @@ impl<'a> Interpreter<'a, '_> {
     }
 
     /// Runs a step that should fail, and returns its error code.
-    pub(super) fn fails(&mut self, at: Pos, step: &'a Step, with: Option<ErrorName>) -> Flow<u32> {
-        let expected = with.map_or_else(|| "an error".into(), |name| OpError::describe(name.code()));
-        match self.act(step, true) {
+    pub(super) fn fails(&mut self, at: Pos, step: &'a Step, with: Option<&Failure>) -> Flow<u32> {
+        let (wanted, exception) = (with.and_then(Failure::code), with.and_then(Failure::exception));
+        let expected = wanted.map_or_else(|| exception.unwrap_or("an error").into(), OpError::describe);
+        let outcome = if let Action::Call(call) = &step.action {
+            self.call_code(step, call, exception)
+        } else {
+            self.act(step, true)
+        };
+        match outcome {
             Err(Halt::Op(OpError::Call { code, .. })) => {
-                if with.is_some_and(|name| name.code() != code) {
+                if wanted.is_some_and(|wanted| wanted != code) {
                     let problem = Problem::new(at, "the step failed in another way")
                         .detail(format!("expected {expected}, got {}", OpError::describe(code)))
                         .help("most codes are not promised: without `with`, the snapshot records it");

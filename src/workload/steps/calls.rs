@@ -8,7 +8,17 @@ use crate::model::{Buffer, Class, CodeOp, Kept, Kind, Op, OpError, Passed};
 use serde_json::{Value, json};
 
 impl<'a> Interpreter<'a, '_> {
-    pub(super) fn call_code(&mut self, step: &Step, call: &'a Call, failing: bool) -> Flow {
+    pub(super) fn call_that_must_succeed(&mut self, step: &Step, call: &'a Call) -> Flow {
+        self.call_code(step, call, None).map_err(|halt| match halt {
+            Halt::Op(OpError::Call { code, message }) => {
+                Halt::Stop(Stop::Failed(Problem { code: Some(code), ..Problem::new(step.at, message) }))
+            }
+            halt => halt,
+        })
+    }
+
+    /// `exception` is the class that the function is meant to raise, if the case names one.
+    pub(super) fn call_code(&mut self, step: &Step, call: &'a Call, exception: Option<&str>) -> Flow {
         let id = self.next_id();
         let passed = |(keyword, argument): &(Option<String>, Argument)| Passed {
             keyword: keyword.clone(),
@@ -18,13 +28,9 @@ impl<'a> Interpreter<'a, '_> {
             function: call.function.text.clone(),
             arguments: call.arguments.iter().map(passed).collect(),
             keep: call.name.as_ref().map(|name| Kept { id, name: name.text.clone() }),
+            exception: exception.map(Into::into),
         };
-        match self.apply(&Op::Code(request)) {
-            Err(OpError::Call { code, message }) if !failing => {
-                return Err(Halt::Stop(Stop::Failed(Problem { code: Some(code), ..Problem::new(step.at, message) })));
-            }
-            called => called?,
-        };
+        self.apply(&Op::Code(request))?;
         let Some(name) = &call.name else { return Ok(()) };
         let result = Buffer { id, address: 0, size: 0, kind: Kind::Device };
         self.adopt(self.origin(step, name, Class::Result), result, &None)

@@ -156,7 +156,7 @@ impl<'a> Interpreter<'a, '_> {
             Action::Expect(_) => return Ok(()),
             Action::Mark(name) => self.mark(name)?,
             Action::Fails { step: inner, with } => {
-                outcome = format!(": {}", OpError::describe(self.fails(step.at, inner, *with)?));
+                outcome = format!(": {}", OpError::describe(self.fails(step.at, inner, with.as_ref())?));
                 self.read(Effort::Exact)?
             }
             call => {

@@ -66,7 +66,7 @@ impl<'a> Interpreter<'a, '_> {
                 self.call_driver(Raw::Wait { event: self.handle_of(event), stream: self.handle(stream) })
             }
             Action::Launch(launch) => self.launch(step, launch),
-            Action::Call(call) => self.call_code(step, call, failing),
+            Action::Call(call) => self.call_that_must_succeed(step, call),
             // Only a capture under `fails` gets here.
             Action::Block(block, steps) => self.run_block(step, block, steps).map_err(|halt| match halt {
                 Halt::Stop(Stop::Failed(Problem { code: Some(code), message, .. })) => {
