@@ -20,9 +20,14 @@ fn main() {
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.args(["src/record/hook/lib.rs", "--crate-name=memback_hook", "--crate-type=cdylib", "--edition=2024"]);
     rustc.args(["-Copt-level=3", "-Clto", "-Cpanic=abort", "-Cforce-unwind-tables", "-Cstrip=symbols"]);
+    // With libc left out, its symbols get no versions, and so the hook loads beside an older one than this machine's.
+    // Before glibc 2.34, these two had some of its functions.
+    let link = ["-nostartfiles", "-Wl,--no-as-needed", "-l:libdl.so.2", "-l:libpthread.so.0"];
+    rustc.args(link.map(|argument| format!("-Clink-arg={argument}")));
     rustc.args(["--target", &variable("TARGET")]).arg("-o").arg(hook);
-    if let Ok(linker) = std::env::var("RUSTC_LINKER") {
-        rustc.arg(format!("-Clinker={linker}"));
+    // The hook needs GCC's unwinder, so the wheel's linker is not for it.
+    if variable("TARGET") != variable("HOST") && !variable("RUSTC_LINKER").is_empty() {
+        rustc.arg(format!("-Clinker={}", variable("RUSTC_LINKER")));
     }
     assert!(rustc.status().expect("cannot run rustc").success(), "the hook does not compile");
 }

@@ -10,6 +10,10 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("memback reads its meters from /proc, so it builds for Linux only");
 
+// Some of the hook's source is compiled here too.
+#[cfg(test)]
+extern crate alloc;
+
 mod allocator;
 mod assertion;
 mod case;

@@ -3,13 +3,15 @@
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use nix::sys::prctl;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction, signal};
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, UnixCredentials, recvmsg};
 use nix::time::ClockId;
 use nix::unistd::{Pid, dup2_stdout, getppid};
 use std::ffi::c_void;
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSliceMut};
 use std::num::NonZeroUsize;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
+use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::ptr::NonNull;
@@ -39,6 +41,51 @@ pub fn outlive(which: Signal) {
     extern "C" fn nothing(_: i32) {}
     // SAFETY: the handler does nothing, which is safe in any context.
     let _ = unsafe { signal(which, SigHandler::Handler(nothing)) };
+}
+
+/// The signals by which a user stops a program.
+pub const STOPPING: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+
+/// memback, or Rust's runtime, changes what these do.
+const TAKEN_OVER: [Signal; 3] = [Signal::SIGPIPE, Signal::SIGCHLD, Signal::SIGXFSZ];
+/// A bit for each of those that was being ignored when this process started.
+static IGNORED_AT_START: AtomicU64 = AtomicU64::new(0);
+
+#[used]
+// SAFETY: the loader calls what is in this section before `main`, and the function needs no runtime.
+#[unsafe(link_section = ".init_array")]
+static BEFORE_THE_RUNTIME: extern "C" fn() = note_the_ignored_signals;
+
+extern "C" fn note_the_ignored_signals() {
+    for which in TAKEN_OVER {
+        // SAFETY: zeros are a valid `sigaction`, and the call only writes to it.
+        let is_ignored = unsafe {
+            let mut action: nix::libc::sigaction = std::mem::zeroed();
+            nix::libc::sigaction(which as i32, std::ptr::null(), &raw mut action);
+            action.sa_sigaction == nix::libc::SIG_IGN
+        };
+        IGNORED_AT_START.fetch_or(u64::from(is_ignored) << which as i32, Ordering::Relaxed);
+    }
+}
+
+/// Has a child ignore what it would if this process's parent had started it. systemd has services ignore SIGPIPE.
+pub fn ignore_signals_as_at_start(command: &mut Command) {
+    let ignored = IGNORED_AT_START.load(Ordering::Relaxed);
+    let arrange = move || {
+        for which in TAKEN_OVER.into_iter().filter(|which| ignored >> *which as i32 & 1 == 1) {
+            // SAFETY: ignoring a signal installs no handler.
+            unsafe { signal(which, SigHandler::SigIgn) }?;
+        }
+        Ok(())
+    };
+    // SAFETY: between fork and exec the closure only makes system calls.
+    unsafe { command.pre_exec(arrange) };
+}
+
+/// Where SIGCHLD is ignored, the kernel keeps no child's status.
+pub fn keep_the_status_of_children() {
+    // SAFETY: the default installs no handler.
+    let _ = unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) };
 }
 
 /// A signal that [`catch`] has caught.
@@ -87,6 +134,23 @@ pub fn reap_a_child() -> Option<(nix::unistd::Pid, i32)> {
     (child > 0).then(|| (nix::unistd::Pid::from_raw(child), status))
 }
 
+/// The next message that is waiting at a socket with `SO_PASSCRED`: who sent it, and the file that came with it.
+pub fn receive_a_file(socket: &UnixDatagram) -> Option<(u32, io::Result<File>)> {
+    let (mut byte, mut attached) = ([0], nix::cmsg_space!(UnixCredentials, RawFd));
+    let mut data = [IoSliceMut::new(&mut byte)];
+    let message = recvmsg::<()>(socket.as_raw_fd(), &mut data, Some(&mut attached), MsgFlags::MSG_CMSG_CLOEXEC).ok()?;
+    let (mut sender, mut file) = (0, None);
+    for part in message.cmsgs().into_iter().flatten() {
+        match part {
+            ControlMessageOwned::ScmCredentials(credentials) => sender = credentials.pid() as u32,
+            // SAFETY: the kernel has just opened these for this process.
+            ControlMessageOwned::ScmRights(files) => file = files.first().map(|it| unsafe { File::from_raw_fd(*it) }),
+            _ => {}
+        }
+    }
+    Some((sender, file.ok_or_else(|| io::Error::other("memback has too many files open"))))
+}
+
 /// Nanoseconds on the clock that all processes share.
 pub fn monotonic_time() -> u64 {
     ClockId::CLOCK_MONOTONIC.now().map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
@@ -95,7 +159,7 @@ pub fn monotonic_time() -> u64 {
 /// How a process ended, to follow its name in a sentence.
 pub fn describe_exit(status: ExitStatus) -> String {
     match status.signal().map(Signal::try_from) {
-        Some(Ok(signal @ (Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP))) => format!("was stopped by {signal}"),
+        Some(Ok(signal)) if STOPPING.contains(&signal) => format!("was stopped by {signal}"),
         Some(Ok(signal)) => format!("crashed with {signal}"),
         Some(Err(_)) => format!("was ended by signal {}", status.signal().unwrap_or_default()),
         None => format!("exited with status {}", status.code().unwrap_or(-1)),

@@ -86,29 +86,15 @@ pub fn slug(text: &str) -> String {
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }
 
-/// Decodes a file as editors save it: UTF-8 or UTF-16, with or without a byte order mark, with any
-/// line ending. The error is the text before the first bad byte.
+/// Decodes a file as editors save it: UTF-8, or what its byte order mark says, with any line ending.
+/// The error is the text before the first bad byte.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let mut text = String::new();
-        for c in char::decode_utf16(bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]))) {
-            match c {
-                Ok(c) => text.push(c),
-                Err(_) => return Err(text),
-            }
-        }
-        if bytes.len().is_multiple_of(2) { Ok(text) } else { Err(text) }
-    };
-    let mut text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        [1..=127, 0, 1..=127, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0, 1..=127, 0, 1..=127, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => match str::from_utf8(bytes) {
-            Ok(text) => text.trim_start_matches('\u{feff}').to_owned(),
-            Err(error) => return Err(String::from_utf8_lossy(&bytes[..error.valid_up_to()]).into_owned()),
-        },
-    };
+    let (text, _, has_bad_bytes) = encoding_rs::UTF_8.decode(bytes);
+    let mut text = text.into_owned();
+    if has_bad_bytes {
+        text.truncate(text.find(char::REPLACEMENT_CHARACTER).unwrap_or(text.len()));
+        return Err(text);
+    }
     // Some Windows tools, `copy` among them, end a file with Ctrl-Z.
     if let Some(content) = text.trim_end().strip_suffix('\u{1a}') {
         text.truncate(content.len());

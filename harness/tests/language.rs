@@ -12,11 +12,9 @@ use serde_json::Value;
 /// The stand-in, with the doubles of the frameworks, of cuBLAS and of cuFFT.
 pub fn with_libraries() -> Folder {
     let folder = Folder::standin().with_doubles().with("STANDIN_LOG", "");
-    let source = repository("harness/standin/libraries.c");
+    let double = shared::library("standin/libraries.c", &[], &[&shared::driver()]);
     for (library, link) in [("libcublas.so.12", "libcublas.so"), ("libcufft.so.11", "libcufft.so")] {
-        let mut cc = folder.program("cc");
-        Ran::of(cc.args(["-shared", "-fPIC", "-o", &format!("lib/{library}"), &source, "-Llib", "-l:libcuda.so.1"]))
-            .exits(0);
+        folder.copy(&format!("lib/{library}"), &double);
         std::os::unix::fs::symlink(library, folder.path(&format!("lib/{link}"))).unwrap();
     }
     folder

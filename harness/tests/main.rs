@@ -1,5 +1,5 @@
 //! Tests of the `memback` program and of the nextest harness, as users run them. None needs a GPU:
-//! they use the simulated one, or a stand-in for libcuda that they compile.
+//! they use the simulated one, or a stand-in for libcuda that is compiled once for all of them.
 
 mod allocators;
 mod code;

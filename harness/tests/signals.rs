@@ -43,7 +43,9 @@ fn a_timeout_takes_the_children_too() {
 #[test]
 fn two_runs_at_once_take_turns() {
     let folder = Folder::standin();
-    (0..6).for_each(|number| _ = folder.write(&format!("cases/{number}.yaml"), format!("ends: steady\n{CLEAN}")));
+    // Its further rounds keep the GPU for a while.
+    let case = format!("ends: steady\n{}", CLEAN.replace("64 MiB", "2 MiB").replace("  - touch: a\n", ""));
+    (0..6).for_each(|number| _ = folder.write(&format!("cases/{number}.yaml"), &case));
     let runs = std::thread::scope(|scope| {
         [(); 2].map(|()| scope.spawn(|| folder.run("run --accept --format json"))).map(|run| run.join().unwrap())
     });

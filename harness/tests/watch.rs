@@ -1,6 +1,9 @@
 //! `memback watch` on programs that use the stand-in library.
 
+mod failures;
 mod frameworks;
+mod libraries;
+mod privacy;
 mod python;
 mod recordings;
 mod shapes;
@@ -21,14 +24,18 @@ const START: &str = r#"#define _GNU_SOURCE
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 #define MIB (1 << 20)
 static CUcontext context;
 static CUdeviceptr result;
 static int fixed;
 static void start(void) { cuInit(0); cuDevicePrimaryCtxRetain(&context, 0); cuCtxSetCurrent(context); cuMemAlloc(&result, 512); }
-static void work(void) { char byte; cuMemcpyDtoH(&byte, result, 1); usleep(3000); }
+static void work_at_once(void) { char byte; cuMemcpyDtoH(&byte, result, 1); }
+static void work(void) { work_at_once(); usleep(3000); }
 static void program(void);
 int main(int count, char **words) { fixed = count > 1; program(); }
 "#;
@@ -64,6 +71,19 @@ fn in_python(text: &str) -> Folder {
     let folder = Folder::standin();
     folder.write("start.py", START_PY).write("a.py", format!("{IN_PYTHON}{text}\n"));
     folder
+}
+
+const STEADY: &str = "for (int i = 0; i < 20; i++) { CUdeviceptr it; cuMemAlloc(&it, MIB); work(); cuMemFree(it); }";
+
+/// Asserts that a command prints the same when it is watched, and returns what that is.
+#[track_caller]
+fn prints_the_same(folder: &Folder, command: &str) -> String {
+    let bare = Ran::of(folder.program("sh").args(["-c", &format!("exec {command}")])).exits(0);
+    let watched = folder.run(&format!("watch -- {command}"));
+    assert!(watched.out.starts_with(&bare.out), "bare:\n{}watched:\n{}", bare.out, watched.out);
+    assert_eq!(watched.err, bare.err);
+    watched.says("exited with status 0");
+    bare.out
 }
 
 /// Asserts that a report blames one line alone, and returns its first site.

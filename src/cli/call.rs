@@ -10,7 +10,7 @@ use crate::report;
 use crate::run::{Loaded, Outcome, Probe, Runner, Settings, SettingsArgs, Test};
 use crate::text::{inert_lines, quoted};
 use crate::units::parse_duration;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// What the case calls the result of the set-up function.
@@ -73,7 +73,7 @@ impl Args {
         let mut outcome = runner.run(&Test::asked_for(loaded, &allocator, &settings, &probe)?);
         let Some(mut findings) = outcome.findings.take() else { return self.without_findings(&outcome, &probe) };
         findings.heading = self.heading(&probe);
-        self.report.deliver(&findings)
+        self.report.deliver(*findings)
     }
 
     fn heading(&self, probe: &Probe) -> Heading {
@@ -138,7 +138,7 @@ impl Args {
         if self.report.format == Format::Json {
             tell(&details);
             let findings = Findings::without_sites(Verdict::Fail, reason, self.heading(probe));
-            return self.report.deliver(&findings);
+            return self.report.deliver(findings);
         }
         say(&format!("{details}{}", report::findings::verdict_line(Verdict::Fail, reason)));
         Ok(Exit::Wrong)
@@ -154,18 +154,12 @@ fn save(case: &Case, path: &Path) -> Result<(), Error> {
     if let Some(code) = case.code.as_mut().filter(|code| code.language != Language::PythonModule)
         && let Some(found) = &code.found
     {
-        code.name = relative(found.place.as_ref(), &folder).to_string_lossy().into();
+        let relative = pathdiff::diff_paths(&found.place, &folder);
+        code.name = relative.as_deref().unwrap_or(found.place.as_ref()).to_string_lossy().into();
     }
     if !crate::files::create(path, &case.to_yaml())? {
         return Err(Error::Input(format!("{} exists already, and is left as it is", path.display())));
     }
     note(&format!("wrote {0}; `memback run --allow-code {0}` runs it", path.display()));
     Ok(())
-}
-
-/// The way from a folder to a file. Both are absolute, and have no links in them.
-fn relative(file: &Path, folder: &Path) -> PathBuf {
-    let shared = file.components().zip(folder.components()).take_while(|(one, other)| one == other).count();
-    let up = folder.components().skip(shared).map(|_| Component::ParentDir);
-    up.chain(file.components().skip(shared)).collect()
 }

@@ -55,6 +55,7 @@ enum Command {
 pub fn cli() -> ExitCode {
     // A limit on file sizes is then an error from `write`, like a full disk.
     crate::system::outlive(nix::sys::signal::Signal::SIGXFSZ);
+    crate::system::keep_the_status_of_children();
     crate::worker::run_if_asked();
     let matches = help::grouped(Cli::command()).get_matches();
     let exit = dispatch(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())).unwrap_or_else(|error| {

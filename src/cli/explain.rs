@@ -29,6 +29,6 @@ impl Args {
         let mut ledger = Ledger::default();
         let heading = crate::tools::import::entries(&self.file, self.gpu, &mut |entry| ledger.take(entry))?;
         drop(bar);
-        self.report.deliver(&self.program.findings(&ledger, &heading))
+        self.report.deliver(self.program.findings(&ledger, &heading))
     }
 }

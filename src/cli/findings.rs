@@ -2,9 +2,10 @@
 
 use super::common::{Done, Format, is_same_file, say};
 use crate::model::{Error, Exit, Verdict};
-use crate::record::{Findings, Heading, Ledger, Options};
+use crate::record::{Findings, Frame, Heading, Ledger, Options};
 use crate::report;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
@@ -14,10 +15,22 @@ pub struct ReportArgs {
     /// Also write the results as one web page
     #[arg(long, value_name = "FILE", value_parser = super::common::page)]
     pub html: Option<PathBuf>,
+    /// Put no lines of source in the report, the page or the recording
+    #[arg(long, env = "MEMBACK_NO_SOURCE", value_parser = clap::builder::FalseyValueParser::new())]
+    no_source: bool,
 }
 
 impl ReportArgs {
-    pub fn deliver(&self, findings: &Findings) -> Done {
+    /// Does so only if that was asked for.
+    pub fn leave_out_the_source(&self, frames: &mut [Frame]) {
+        frames.iter_mut().filter(|_| self.no_source).for_each(|frame| frame.source.clear());
+    }
+
+    pub fn deliver(&self, mut findings: Findings) -> Done {
+        for site in findings.sites.iter_mut().filter(|_| self.no_source) {
+            self.leave_out_the_source(Arc::make_mut(&mut site.frames));
+        }
+        let findings = &findings;
         say(&match self.format {
             Format::Text => report::findings::text(findings),
             Format::Json => report::json::printed(&report::findings::json(findings)),

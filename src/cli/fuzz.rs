@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u64).range(1..))]
     runs: u64,
     /// The kinds of memory to use [default: all that the allocator has and that are not skipped]
-    #[arg(long = "kind", alias = "kinds", value_name = "KIND", value_delimiter = ',', value_parser = super::common::kind)]
+    #[arg(long = "kind", value_name = "KIND", value_delimiter = ',', value_parser = super::common::kind)]
     kinds: Vec<Kind>,
     /// [default: driver]
     #[arg(long, value_name = "NAME")]

@@ -26,7 +26,7 @@ pub struct Args {
     /// The folder to set up [default: the current one]
     folder: Option<PathBuf>,
     /// Give the crate there a nextest harness, which runs the built-in suite beside its own cases
-    #[arg(long, alias = "nextest")]
+    #[arg(long)]
     harness: bool,
     /// Where the harness or the workflow gets memback: a path or a git URL, or for the workflow a wheel
     /// [default: where this program was built from; for the workflow, the repository's variable MEMBACK_FROM]

@@ -4,7 +4,7 @@ use super::common::{Done, Format, tell};
 use super::findings::{ProgramArgs, ReportArgs, spare};
 use crate::model::Error;
 use crate::platform::Device;
-use crate::record::{Entry, Heading, Ledger, Options, Recording, Target, Watch};
+use crate::record::{Entry, Heading, Ledger, Options, Recording, Target, Watch, command_line};
 use crate::report;
 use crate::run::{Probe, Settings, SettingsArgs};
 use crate::units::parse_duration;
@@ -76,7 +76,10 @@ impl Args {
         let mut recording = self.output.as_ref().map(|path| Recording::create(path, &heading)).transpose()?;
         let mut ledger = Ledger::default();
         let mut next_progress = self.progress.as_secs_f64();
-        let mut take = |entry: Entry| {
+        let mut take = |mut entry: Entry| {
+            if let Entry::Stack { frames, .. } = &mut entry {
+                self.report.leave_out_the_source(frames);
+            }
             recording.iter_mut().for_each(|recording| recording.add(&entry));
             if let Entry::Sample(sample) = &entry
                 && sample.seconds >= next_progress
@@ -91,14 +94,14 @@ impl Args {
         watch.run(self.target()).map_err(|error| Error::io(verb, heading.subject.as_ref(), error))?;
 
         let saved = recording.map(Recording::finish).transpose();
-        let exit = self.report.deliver(&self.program.findings(&ledger, &heading))?;
+        let exit = self.report.deliver(self.program.findings(&ledger, &heading))?;
         saved.map(|_| exit)
     }
 
     fn subject(&self) -> String {
         match self.pid {
             Some(pid) => format!("process {pid}"),
-            None => self.command.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" "),
+            None => command_line(&Vec::from_iter(self.command.iter().map(|word| word.to_string_lossy()))),
         }
     }
 

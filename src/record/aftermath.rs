@@ -1,10 +1,9 @@
-//! Whether memory outlived a program.
+//! How a program ended, and whether memory outlived it.
 
 use super::Ending;
 use crate::figures::rounded_bytes;
 use crate::model::Verdict;
-
-use nix::sys::signal::Signal;
+use crate::system::STOPPING;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -13,13 +12,14 @@ impl Ending {
         self.wait_status.map(ExitStatus::from_raw)
     }
 
-    /// Whether the program failed by itself, as opposed to finishing or being asked to stop.
-    pub(super) fn failed(&self) -> bool {
-        let asked_to_stop =
-            |signal: i32| [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].iter().any(|it| *it as i32 == signal);
-        // A shell, and many programs, exit with 128 and the signal's number.
-        let signal = |status: ExitStatus| status.signal().or(status.code().map(|code| code - 128));
-        self.status().is_some_and(|status| !status.success() && !signal(status).is_some_and(asked_to_stop))
+    /// How the program ended, if that was neither by finishing nor by being stopped through memback.
+    pub(super) fn failure(&self) -> Option<ExitStatus> {
+        let was_stopped = |status: &ExitStatus| {
+            // A shell, and many programs, exit with 128 and the signal's number.
+            let signal = status.signal().or(status.code().map(|code| code - 128));
+            self.was_asked_to_stop && STOPPING.iter().any(|stopping| Some(*stopping as i32) == signal)
+        };
+        self.status().filter(|status| !status.success() && !was_stopped(status))
     }
 
     /// The verdict on what was left once the program had ended, and the reason.

@@ -3,6 +3,7 @@
 use super::install::Installed;
 use super::rings::Rings;
 use super::rounds::Rounds;
+use super::secrets::hide_in_code;
 use super::{Entry, Findings, Heading, Ledger};
 use crate::measure::{Held, Recorded, Recorder};
 use crate::system::monotonic_time;
@@ -33,8 +34,8 @@ impl State {
 impl Attached {
     /// Unpacks the hook, and has `attach` make the process load it from that folder. The folder is gone afterwards.
     pub fn start(attach: impl FnOnce(&Path) -> Result<(), String>) -> Result<Attached, String> {
-        let installed = Installed::new()?;
-        let rings = Rings::new(installed.rings(), monotonic_time());
+        let (installed, socket) = Installed::new()?;
+        let rings = Rings::new(socket, monotonic_time());
         attach(installed.folder())?;
         let mut state = State { rings, ledger: Ledger::default(), rounds: Rounds::default() };
         state.read();
@@ -90,7 +91,7 @@ impl Attached {
         // The process may allocate or free as it looks, so the reader must be free to run.
         let holders = if live.is_empty() { Vec::new() } else { holders(live)? };
         for (site, holder) in findings.sites.iter_mut().zip(holders) {
-            site.holder = holder;
+            site.holder = holder.as_deref().map(hide_in_code);
         }
         let mut state = self.state();
         state.read();

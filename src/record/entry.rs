@@ -148,6 +148,7 @@ impl Sample {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Holder {
     pub pid: u32,
+    /// Of a process that the program did not start, only the name of its program.
     pub command: Option<String>,
     /// Whether the program started it.
     pub descendant: bool,
@@ -161,6 +162,9 @@ pub struct Holder {
 pub struct Ending {
     /// As `waitpid` gives it. It is absent for a process that memback did not start.
     pub wait_status: Option<i32>,
+    /// Whether memback got a signal to stop the program. A recording that does not say gets the benefit of the doubt.
+    #[serde(default = "yes")]
+    pub was_asked_to_stop: bool,
     pub last_sample: Sample,
     pub holders: Vec<Holder>,
     /// Whether other processes were on the card before, and so could hide or fake a change. Only NVML knows.
@@ -169,6 +173,10 @@ pub struct Ending {
     pub ids_match: bool,
     /// What the system's `Shmem` has kept, beyond the tolerance.
     pub shared_memory_kept: Option<i64>,
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// Gives an enum that the hook shares its words, since the hook has no serde.

@@ -2,6 +2,7 @@
 //!
 //! Each line stands alone, so a file that is cut off or damaged can be read as far as it goes.
 
+use super::secrets::Redactor;
 use super::{Entry, Heading};
 use crate::figures::how_many;
 use crate::model::Error;
@@ -89,12 +90,13 @@ pub fn read_recording(mut file: impl BufRead, mut take: impl FnMut(Entry)) -> Re
         return Err(format!("it has format {format}, and this memback reads format {FORMAT}: upgrade memback"));
     }
     let (mut number, mut damaged, mut first_damaged, mut has_ended) = (1, 0, 0, false);
+    let mut redactor = Redactor::default();
     while next(&mut line)? > 0 {
         number += 1;
         match serde_json::from_slice(&line) {
             Ok(entry) => {
                 has_ended |= matches!(entry, Entry::End(_));
-                take(entry);
+                take(redactor.entry(entry));
             }
             // A last line with no end is where the file was cut.
             Err(_) if line.trim_ascii().is_empty() || !line.ends_with(b"\n") => {}
@@ -111,5 +113,5 @@ pub fn read_recording(mut file: impl BufRead, mut take: impl FnMut(Entry)) -> Re
     if !has_ended {
         take(Entry::Gap(format!("the recording is cut off in line {number}, before the program ended")));
     }
-    Ok(first.heading)
+    Ok(Heading { subject: Redactor::subject(&first.heading.subject), ..first.heading })
 }

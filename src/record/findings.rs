@@ -8,6 +8,7 @@ use super::{Ending, Heading, Layer, Ledger, Resource, Sample};
 use crate::figures::{how_many, rounded_bytes, three_digits};
 use crate::judge::{Growth, MANY_RISES};
 use crate::model::{Cause, Verdict};
+use crate::system::describe_exit;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -77,7 +78,8 @@ impl Findings {
 
     /// What to plot of a sample: the program's own device memory, or the card's if that was never known.
     pub fn device_figure(&self) -> fn(&Sample) -> Option<i64> {
-        let knows_its_own = self.samples.iter().any(|sample| sample.own > Some(0));
+        let own = || self.samples.iter().map(|sample| sample.own);
+        let knows_its_own = own().any(|own| own > Some(0)) || own().all(|own| own.is_some());
         if knows_its_own { |sample| sample.own } else { |sample| sample.device }
     }
 }
@@ -119,6 +121,7 @@ impl Ledger {
         let conclusion =
             if heading.hooked { self.of_a_recording(&sites, options, &mut notes) } else { self.of_the_outside_view() };
         notes.extend(self.gaps.iter().filter(|gap| !conclusion.reason.contains(*gap)).cloned());
+        let conclusion = self.unless_it_failed(conclusion, &mut notes);
         notes.extend(self.out_of_memory_note());
 
         let mut numbered: Vec<(usize, Finding)> = sites.into_iter().enumerate().collect();
@@ -136,6 +139,17 @@ impl Ledger {
             ending: self.ending.clone(),
             time: self.latest,
             repeated: None,
+        }
+    }
+
+    /// A leak is a leak however the program ended. Nothing else may hide that it failed.
+    fn unless_it_failed(&self, conclusion: Conclusion, notes: &mut Vec<String>) -> Conclusion {
+        match self.ending.as_ref().and_then(Ending::failure) {
+            Some(status) if conclusion.verdict != Verdict::Leak => {
+                notes.push(format!("until it failed: {}", conclusion.reason));
+                plain(Verdict::Fail, format!("the program {}", describe_exit(status)))
+            }
+            _ => conclusion,
         }
     }
 
@@ -235,9 +249,6 @@ impl Ledger {
         let repeats = |process: &Process| process.sites.paths.iter().map(|path| path.repeats).max().unwrap_or(0);
         let shows_something = self.processes.values().map(repeats).sum::<u64>() >= REPEATS
             || self.processes.values().any(|process| self.has_been_quiet(process));
-        if !shows_something && self.ending.as_ref().is_some_and(Ending::failed) {
-            return inconclusive("the program failed before it had done enough to judge".into());
-        }
         if let Some(gap) = self.gaps.first() {
             return inconclusive(format!("no growth was seen, but {gap}"));
         }
@@ -252,9 +263,6 @@ impl Ledger {
             let reason =
                 format!("memory was still rising at {}, and the run is too short to tell", sites[*first].place());
             return Some(Conclusion { sites: unsure, ..plain(Verdict::Inconclusive, reason) });
-        }
-        if self.out_of_memory.is_some() && self.ending.as_ref().is_some_and(Ending::failed) {
-            return inconclusive("the program ran out of memory and failed, though no site was seen to grow".into());
         }
         if self.processes.values().any(|process| self.log_may_be_rising(process)) {
             return inconclusive("buffers of many sizes were still piling up, and the log is too short to tell".into());
@@ -273,8 +281,7 @@ impl Ledger {
 
     fn has_been_quiet(&self, process: &Process) -> bool {
         let (end, peak) = (process.run(self.latest).end, process.last_peak);
-        // A program that fails can take a while over it.
-        let waited = end.time >= peak.time + QUIET_TIME && !self.ending.as_ref().is_some_and(Ending::failed);
+        let waited = end.time >= peak.time + QUIET_TIME;
         process.allocations > 0 && (end.work >= peak.work + QUIET_WORK || waited)
     }
 

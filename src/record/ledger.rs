@@ -42,6 +42,9 @@ impl Ledger {
                 self.stacks.insert(number, Stack { cache: cache_of(&frames), frames: frames.into() });
             }
             Entry::Alloc { when, layer, kind, address, size, stack, context, .. } => {
+                if context != 0 {
+                    self.witness.note_a_context();
+                }
                 let sort = self.sort_of(layer, kind, stack);
                 let new =
                     Allocation { sort, address, size: size.clamp(0, LARGEST_SIZE), stack, context, born: when.time };

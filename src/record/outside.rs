@@ -1,5 +1,6 @@
 //! Looks at a program from outside, through NVML and `/proc`.
 
+use super::processes::{command_of, descendants, has_a_context, name_of};
 use super::{Ending, Holder, Sample};
 use crate::model::Op;
 use crate::platform::{Backend, Card, Cuda, Gpu, pinned_by, shared_memory_kept, system_shmem};
@@ -21,6 +22,8 @@ pub struct Outside<'a> {
     shared_before: Option<i64>,
     ours: BTreeSet<u32>,
     listed: Listed,
+    /// The ids in NVML's list that are known not to be the program's.
+    strangers: BTreeSet<u32>,
     /// The program's processes that NVML has listed.
     ours_on_the_card: BTreeSet<u32>,
     most_pinned: i64,
@@ -40,11 +43,13 @@ impl<'a> Outside<'a> {
             shared_before: system_shmem(),
             ours: BTreeSet::new(),
             listed: Listed::new(),
+            strangers: BTreeSet::new(),
             ours_on_the_card: BTreeSet::new(),
             most_pinned: 0,
         };
         outside.free_before = outside.free();
         outside.listed_before = outside.list();
+        outside.strangers.extend(outside.listed_before.keys().filter(|_| attached.is_none()));
         outside
     }
 
@@ -94,31 +99,33 @@ impl<'a> Outside<'a> {
     }
 
     /// The program's device memory, where that can be told from other processes'.
-    fn own(&self, device_wide: Option<i64>) -> Option<i64> {
+    fn own(&mut self, device_wide: Option<i64>) -> Option<i64> {
         if !self.has_nvml() {
             return if self.is_attached { None } else { device_wide };
         }
         if self.ids_match() {
             return Some(self.listed.iter().filter(|(pid, _)| self.ours.contains(pid)).map(|(_, bytes)| bytes).sum());
         }
-        // In a container NVML gives the host's ids. The processes that are new on the card are then taken for the
-        // program's, if the program has as many that use the driver.
-        let new: Vec<i64> = self.newcomers().map(|(_, bytes)| *bytes).collect();
-        let could_be_ours = || self.ours.iter().filter(|pid| has_the_driver(**pid)).count();
-        (new.is_empty() || new.len() <= could_be_ours()).then(|| new.iter().sum())
+        // In a container NVML gives the host's ids. The processes that have come to the card since the program made
+        // a context are then taken for the program's, if the program has as many with a context.
+        let with_a_context = self.ours.iter().filter(|pid| has_a_context(**pid)).count();
+        // An id that names another process with a context in this namespace is that process's.
+        let is_a_strangers = |pid: &&u32| with_a_context == 0 || has_a_context(**pid);
+        self.strangers.extend(self.listed.keys().filter(is_a_strangers));
+        let new: Vec<i64> = self.newcomers().collect();
+        (new.len() <= with_a_context).then(|| new.iter().sum())
     }
 
-    fn newcomers(&self) -> impl Iterator<Item = (&u32, &i64)> {
-        // An id that names another user of the driver in this namespace is that process's.
-        let is_anothers = |pid: u32| !self.ours.contains(&pid) && has_the_driver(pid);
-        let is_new = |pid: u32| self.is_attached || !self.listed_before.contains_key(&pid);
-        self.listed.iter().filter(move |(pid, _)| is_new(**pid) && !is_anothers(**pid))
+    /// The bytes of each process on the card that may be the program's.
+    fn newcomers(&self) -> impl Iterator<Item = i64> {
+        self.listed.iter().filter(|(pid, _)| !self.strangers.contains(pid)).map(|(_, bytes)| *bytes)
     }
 
     /// Whether waiting longer could not change what the program is seen to have left.
     pub fn has_settled(&self, sample: &Sample) -> bool {
+        let is_a_neighbour = |pid: &u32| self.listed_before.contains_key(pid) || has_a_context(*pid);
         let only_neighbours_remain =
-            !self.listed_before.is_empty() && self.ours.is_empty() && self.newcomers().next().is_none();
+            !self.listed_before.is_empty() && self.ours.is_empty() && self.listed.keys().all(is_a_neighbour);
         (sample.device <= Some(0) && sample.host == 0) || only_neighbours_remain
     }
 
@@ -127,56 +134,25 @@ impl<'a> Outside<'a> {
         self.ours_on_the_card.iter().copied().filter(|pid| !recorded.contains(pid)).collect()
     }
 
-    pub fn ending(&self, wait_status: Option<i32>, last_sample: Sample) -> Ending {
+    /// It says nothing of how the program ended.
+    pub fn ending(&self, last_sample: Sample) -> Ending {
         let holder = |pid: u32| {
             let descendant = self.ours.contains(&pid);
             let host = if descendant { pinned_by(pid).unwrap_or(0) } else { 0 };
-            Holder { pid, command: command_of(pid), descendant, device: self.listed.get(&pid).copied(), host }
+            let command = if descendant { command_of(pid) } else { name_of(pid) };
+            Holder { pid, command, descendant, device: self.listed.get(&pid).copied(), host }
         };
         let grown =
             self.listed.iter().filter(|(pid, held)| self.listed_before.get(pid) < Some(held)).map(|(pid, _)| *pid);
         let candidates: BTreeSet<u32> = grown.chain(self.ours.iter().copied()).collect();
         let holders = candidates.into_iter().map(holder).filter(|holder| holder.device.is_some() || holder.host > 0);
         Ending {
-            wait_status,
             last_sample,
             holders: if self.is_attached { Vec::new() } else { holders.collect() },
             had_neighbours: (!self.cards.is_empty()).then_some(!self.listed_before.is_empty()),
             ids_match: self.ids_match(),
             shared_memory_kept: shared_memory_kept(self.shared_before, system_shmem(), Some(self.most_pinned)),
+            ..Ending::default()
         }
     }
-}
-
-pub fn command_of(pid: u32) -> Option<String> {
-    let line = std::fs::read(format!("/proc/{pid}/cmdline")).ok()?;
-    Some(String::from_utf8_lossy(&line).replace('\0', " ").trim().into())
-}
-
-fn has_the_driver(pid: u32) -> bool {
-    std::fs::read(format!("/proc/{pid}/maps")).is_ok_and(|maps| String::from_utf8_lossy(&maps).contains("/libcuda.so"))
-}
-
-/// The state of a process and its parent's id.
-fn stat(pid: u32) -> Option<(String, u32)> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    // Its name comes first, in brackets, and can hold anything.
-    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    Some((fields.next()?.into(), fields.next()?.parse().ok()?))
-}
-
-pub fn is_alive(pid: u32) -> bool {
-    stat(pid).is_some_and(|(state, _)| state != "Z")
-}
-
-pub fn descendants(root: u32) -> BTreeSet<u32> {
-    let pids = std::fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let parents: BTreeMap<u32, u32> = pids.filter_map(|pid| Some((pid, stat(pid)?.1))).collect();
-    let ancestors = |pid: u32| std::iter::successors(parents.get(&pid), |pid| parents.get(pid)).take(parents.len());
-    parents.keys().copied().filter(|pid| ancestors(*pid).any(|ancestor| *ancestor == root)).collect()
 }

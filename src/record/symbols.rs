@@ -2,10 +2,13 @@
 
 use super::Frame;
 use super::install::FOLDER_PREFIX;
+use super::secrets::hide_in_code;
 use crate::text::clipped;
 use addr2line::Loader;
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::Path;
+use std::time::SystemTime;
 
 /// How many lines are kept on each side of a frame's own.
 const LINES_AROUND: u32 = 2;
@@ -18,7 +21,8 @@ const SOURCE_EXTENSIONS: &[&str] = &[
 
 #[derive(Default)]
 pub struct Symbols {
-    libraries: HashMap<String, Option<Loader>>,
+    /// By its path and the time of its last change, since a program may build a library again and reload it.
+    libraries: HashMap<(String, Option<SystemTime>), Option<Loader>>,
     sources: Sources,
 }
 
@@ -44,7 +48,9 @@ impl Symbols {
         let (offset, library) = text.split_once('\t')?;
         let offset: u64 = offset.parse().ok()?;
         let bare = Frame { library: Some(library.into()), ..Frame::default() };
-        let Some(loader) = self.libraries.entry(library.into()).or_insert_with(|| Loader::new(library).ok()) else {
+        let changed = std::fs::metadata(library).and_then(|file| file.modified()).ok();
+        let Some(loader) = self.libraries.entry((library.into(), changed)).or_insert_with(|| Loader::new(library).ok())
+        else {
             return Some(vec![bare]);
         };
         let mut frames = Vec::new();
@@ -93,23 +99,34 @@ fn is_where_memback_calls(frame: &Frame) -> bool {
 
 /// The user's source files, each read once.
 #[derive(Default)]
-pub struct Sources(HashMap<String, Vec<String>>);
+pub struct Sources(HashMap<String, Vec<Line>>);
+
+struct Line {
+    text: String,
+    shown: OnceCell<String>,
+}
 
 impl Sources {
     pub fn add_to(&mut self, frame: &mut Frame) {
         let (true, Some(file), Some(line)) = (frame.is_users_own(), &frame.file, frame.line) else { return };
         let lines = self.0.entry(file.clone()).or_insert_with(|| read_source(file.as_ref()).unwrap_or_default());
+        let shown = |number: u32| {
+            let Line { text, shown } = lines.get(number as usize - 1)?;
+            Some((number, shown.get_or_init(|| clipped(&hide_in_code(text), LONGEST_LINE).into()).clone()))
+        };
         let around = line.saturating_sub(LINES_AROUND).max(1)..=line.saturating_add(LINES_AROUND);
-        frame.source = around.filter_map(|number| Some((number, lines.get(number as usize - 1)?.clone()))).collect();
+        frame.source = around.filter_map(shown).collect();
     }
 }
 
-fn read_source(path: &Path) -> Option<Vec<String>> {
+fn read_source(path: &Path) -> Option<Vec<Line>> {
     let is_source = SOURCE_EXTENSIONS.contains(&path.extension()?.to_str()?);
     let metadata = path.metadata().ok()?;
     if !is_source || !metadata.is_file() || metadata.len() > LARGEST_SOURCE {
         return None;
     }
     let bytes = std::fs::read(path).ok()?;
-    Some(String::from_utf8_lossy(&bytes).lines().map(|line| clipped(line, LONGEST_LINE).into()).collect())
+    // A key that is cut in two might not be known for one, so more is searched than is shown.
+    let line = |text: &str| Line { text: clipped(text, 2 * LONGEST_LINE).into(), shown: OnceCell::new() };
+    Some(String::from_utf8_lossy(&bytes).lines().map(line).collect())
 }

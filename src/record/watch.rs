@@ -1,12 +1,13 @@
 //! Runs a program or follows one that is running, and gives all that is seen of it as entries.
 
 use super::install::Installed;
-use super::outside::{Outside, descendants, is_alive};
+use super::outside::Outside;
+use super::processes::{descendants, is_alive};
 use super::rings::Rings;
 use super::spacing::Spacing;
-use super::{Entry, Sample};
+use super::{Ending, Entry, Sample};
 use crate::platform::Gpu;
-use crate::system::{Caught, catch, caught, monotonic_time, reap_a_child};
+use crate::system::{Caught, STOPPING, catch, caught, ignore_signals_as_at_start, monotonic_time, reap_a_child};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::io;
@@ -48,6 +49,7 @@ struct Following<'a> {
     start: u64,
     spacing: Spacing,
     next_sample: Instant,
+    was_asked_to_stop: bool,
 }
 
 impl<'a> Watch<'a> {
@@ -66,22 +68,23 @@ impl<'a> Watch<'a> {
     fn begin(self, attached: Option<u32>) -> Following<'a> {
         let outside = Outside::new(self.gpus, attached);
         let (start, spacing) = (monotonic_time(), Spacing::default());
-        Following { watch: self, outside, rings: None, start, spacing, next_sample: Instant::now() }
+        Following {
+            watch: self,
+            outside,
+            rings: None,
+            start,
+            spacing,
+            next_sample: Instant::now(),
+            was_asked_to_stop: false,
+        }
     }
 }
 
 impl Following<'_> {
     fn program(mut self, mut command: Command, hooked: bool) -> io::Result<()> {
         // The hook's files stay until the watch is over.
-        let installed = hooked.then(Installed::new);
-        match &installed {
-            Some(Ok(installed)) => {
-                installed.load_into(&mut command);
-                self.rings = Some(Rings::new(installed.rings(), self.start));
-            }
-            Some(Err(problem)) => (self.watch.take)(Entry::Gap(problem.clone())),
-            None => {}
-        }
+        let installed = if hooked { self.install_the_hook(&mut command) } else { None };
+        ignore_signals_as_at_start(&mut command);
         // Processes whose parents have gone then stay among this one's descendants.
         nix::sys::prctl::set_child_subreaper(true)?;
         let program = Pid::from_raw(command.spawn()?.id() as i32);
@@ -101,12 +104,26 @@ impl Following<'_> {
                 (self.watch.take)(Entry::Gap(format!("process {pid} used the GPU and was not recorded: {why}")));
             }
         }
-        let ending = self.outside.ending(Some(wait_status), last);
-        if let Some(Ok(installed)) = installed {
+        // A signal to the whole group can end the program before it is noticed here.
+        while self.next_signal().is_some() {}
+        let (wait_status, was_asked_to_stop) = (Some(wait_status), self.was_asked_to_stop);
+        let ending = Ending { wait_status, was_asked_to_stop, ..self.outside.ending(last) };
+        if let Some(installed) = installed {
             self.part_from_stragglers(program, installed);
         }
         (self.watch.take)(Entry::End(ending));
         Ok(())
+    }
+
+    fn install_the_hook(&mut self, command: &mut Command) -> Option<Installed> {
+        let (installed, socket) = Installed::new().map_err(|problem| (self.watch.take)(Entry::Gap(problem))).ok()?;
+        installed.load_into(command);
+        self.rings = Some(Rings::new(socket, self.start));
+        Some(installed)
+    }
+
+    fn next_signal(&mut self) -> Option<Caught> {
+        caught().inspect(|caught| self.was_asked_to_stop |= STOPPING.contains(&caught.signal))
     }
 
     /// A process that outlives the watch may start others, and the loader would complain if the hook were gone.
@@ -131,7 +148,7 @@ impl Following<'_> {
             if let Some(status) = reap(program) {
                 return status;
             }
-            match caught() {
+            match self.next_signal() {
                 // The terminal has sent it to the program too.
                 Some(Caught { from_terminal: true, .. }) | None => {}
                 Some(Caught { signal: signal @ (Signal::SIGINT | Signal::SIGQUIT), .. }) => {
@@ -152,7 +169,7 @@ impl Following<'_> {
         while is_alive(pid) && caught().is_none() && time.is_none_or(|time| start.elapsed() < time) {
             last = self.follow().unwrap_or(last);
         }
-        (self.watch.take)(Entry::End(self.outside.ending(None, last)));
+        (self.watch.take)(Entry::End(self.outside.ending(last)));
     }
 
     /// Reads the rings, and takes a sample if one is due.

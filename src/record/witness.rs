@@ -22,6 +22,7 @@ pub struct Witness {
     explained: Vec<(i64, i64)>,
     /// How many samples had a figure for the program's device memory, of which it held some.
     pub measured: u64,
+    has_a_context: bool,
 }
 
 /// A figure that keeps rising.
@@ -48,6 +49,14 @@ impl Witness {
             self.explained = self.explained.iter().copied().skip(1).step_by(2).collect();
         }
         self.device.set(at, Level { count: 0, bytes: own });
+    }
+
+    /// The program has allocated in a context. What was taken for its device memory until then may be a stranger's.
+    pub fn note_a_context(&mut self) {
+        if !std::mem::replace(&mut self.has_a_context, true) {
+            self.samples.iter_mut().for_each(|sample| sample.own = sample.own.and(Some(0)));
+            (self.device, self.span, self.explained, self.measured) = Default::default();
+        }
     }
 
     fn keep(&mut self, sample: Sample) {

@@ -53,10 +53,11 @@ static size_t buffer_count;
 static long long graph_live;
 
 static void note(const char *call) {
-    FILE *log = getenv("STANDIN_LOG") ? fopen(getenv("STANDIN_LOG"), "a") : NULL;
-    if (!log) return;
-    fprintf(log, "%s\n", call);
-    fclose(log);
+    static int log = -1;
+    const char *path = getenv("STANDIN_LOG");
+    if (!path || !*path) return;
+    if (log < 0) log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    dprintf(log, "%s\n", call);
 }
 
 /* One thread at a time is in the tables. A call can make another. */
@@ -92,6 +93,10 @@ static Slot *own_slot(void) {
     static Slot *slot;
     if (!slot) {
         slot = &cards()->slots[__sync_fetch_and_add(&cards()->used, 1) % SLOTS];
+        /* The real driver maps its device of this name as it makes a context. */
+        int device = memfd_create("nvidia-uvm", MFD_CLOEXEC);
+        mmap(NULL, 1, PROT_NONE, MAP_SHARED, device, 0);
+        close(device);
         slot->pid = getpid();
     }
     return slot;
@@ -102,7 +107,10 @@ static void hold(CUdevice device, long long bytes) { own_slot()->held[card_of[de
 static void hold_managed(CUdevice device, long long bytes) { own_slot()->managed[card_of[device]] += bytes; }
 
 static CUdeviceptr pages(size_t size, int sharing) {
-    return (CUdeviceptr)mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    /* Writing to a buffer is several times quicker with large pages. */
+    if (start != MAP_FAILED) madvise(start, size, MADV_HUGEPAGE);
+    return (CUdeviceptr)start;
 }
 
 /* The index of the first buffer that starts at or below an address. */

@@ -17,16 +17,19 @@ steps:
   - trim
 ";
 
+/// The stand-in really writes all that is touched, so its rounds are slow.
+const FEW_FURTHER_ROUNDS: &str = "timeout: 8s\n";
+
 const SMALL: &str = "allocators: all\nsteps: [alloc: {name: a, size: 2 MiB, kind: managed}, free: a, sync, trim]";
 
 /// The stand-in puts managed memory on the device for a kernel or a prefetch, and not for a memset.
 pub fn assert_managed_memory_comes_back(folder: &Folder, allocator: &str) {
     let options = format!("--allocator {allocator}");
-    let portable = std::fs::read_to_string(repository("cases/portable/managed.yaml")).unwrap();
+    let portable = std::fs::read_to_string(repository("cases/portable/managed.yaml")).unwrap() + FEW_FURTHER_ROUNDS;
     let touched = folder.result(&portable, &options);
     assert_eq!(verdict(&touched), "pass", "{touched}");
     assert_eq!(touched["readings"][1]["device"], 256 * MIB);
-    assert_eq!(verdict(&folder.result(THERE_AND_BACK, &options)), "pass");
+    assert_eq!(verdict(&folder.result(&format!("{THERE_AND_BACK}{FEW_FURTHER_ROUNDS}"), &options)), "pass");
     let broken = folder.result(SMALL, &format!("{options} --fault no-free"));
     assert_eq!(verdict(&broken), "leak, not-released");
 }

@@ -8,10 +8,8 @@ const STREAMS: &str = "ends: steady\nsteps: [create: {name: s, kind: stream}, de
 
 /// Builds a release of the stand-in in a folder that is named by its version. `release.c` lists the switches.
 pub fn release(folder: &Folder, version: &str, switches: &[&str]) {
-    std::fs::create_dir(folder.path(version)).unwrap();
-    let (library, source) = (format!("libcuda.so.{version}"), repository("harness/tests/upgrades/release.c"));
-    let mut cc = folder.program("cc");
-    Ran::of(cc.args(["-shared", "-fPIC", "-o", &format!("{version}/{library}"), &source]).args(switches)).exits(0);
+    let library = format!("libcuda.so.{version}");
+    folder.copy(&format!("{version}/{library}"), &shared::library("tests/upgrades/release.c", switches, &[]));
     std::os::unix::fs::symlink(library, folder.path(version).join("libcuda.so.1")).unwrap();
 }
 

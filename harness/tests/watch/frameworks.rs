@@ -8,8 +8,9 @@ const TORCH: &str = "torch = CDLL('libc10_cuda.so'); torch.tensor.restype = c_ui
 fn with_frameworks(program: &str) -> Folder {
     let folder = in_python(program);
     Ran::of(folder.program("cp").args(["-r", &repository("harness/standin/followed"), "site-packages"])).exits(0);
-    cc(&folder, "-g0 -shared -fPIC -DPROFILER -o lib/libc10.so site-packages/c10.c");
-    cc(&folder, "-g0 -shared -fPIC -o lib/libc10_cuda.so site-packages/c10.c -Llib -lc10 -lcuda");
+    let profiler = shared::library("standin/followed/c10.c", &["-DPROFILER", "-Wl,-soname,libc10.so"], &[]);
+    folder.copy("lib/libc10_cuda.so", &shared::library("standin/followed/c10.c", &[], &[&profiler, &shared::driver()]));
+    folder.copy("lib/libc10.so", &profiler);
     let packages = folder.path("site-packages").display().to_string();
     folder.with("PYTHONPATH", &packages)
 }

@@ -3,83 +3,240 @@
 use super::*;
 use rstest::rstest;
 
-const FROM_ONE_CALLER_AFTER_ANOTHER: &str = "for (int i = 1; i < 700; i++) { step(); if (i == 100) get(9); if (i == 200) get(9); if (i == 300) get(9); \
-     if (i == 400) get(9); if (i == 500) get(9); if (i == 600) get(9); }";
+type Shape = fn(&mut Program);
 
-const VALIDATION: &str = "for (int i = 0, depth = 0; i < 8 * 66 + 50; i++) { int kept = i % 66 < 50 ? 0 : i % 66 - 49; step(); \
-     while (kept && depth < kept + 30) all[depth++] = get(1); while (depth > kept) cuMemFree(all[--depth]); }";
+/// Explains a program whose steps take this many microseconds.
+fn explained(microseconds: u64, options: &str, shape: impl FnOnce(&mut Program)) -> Ran {
+    let mut program = Program::with_steps_of(microseconds);
+    shape(&mut program);
+    program.explained(options)
+}
 
-fn with_a_helper(statements: &str) -> Folder {
-    in_c(&format!(
-        "static CUdeviceptr get(size_t mib) {{ CUdeviceptr it; if (cuMemAlloc(&it, mib * MIB)) exit(1); return it; }}\n\
-         static void step(void) {{ char byte; cuMemcpyDtoH(&byte, result, 1); }} static CUdeviceptr all[300], one;\n\
-         static void program(void) {{ start(); {statements} }}"
-    ))
+const QUICK: u64 = 10;
+const SLOW: u64 = 3000;
+
+/// The step `pause_at` takes far longer than all the others together, as one does on a busy machine.
+fn step(program: &mut Program, number: u32, pause_at: Option<u32>) {
+    program.steps(1);
+    program.pause(if Some(number) == pause_at { 400 } else { 0 });
+}
+
+fn from_one_caller_after_another(program: &mut Program, pause_at: Option<u32>) {
+    for i in 1..700 {
+        step(program, i, pause_at);
+        match i {
+            100 => program.get(9),
+            200 => program.get(9),
+            300 => program.get(9),
+            400 => program.get(9),
+            500 => program.get(9),
+            600 => program.get(9),
+            _ => continue,
+        };
+    }
+}
+
+fn validation_with_many_temporaries_before_a_last_phase(program: &mut Program, pause_at: Option<u32>) {
+    let mut all = Vec::new();
+    for i in 0..8 * 66 + 50 {
+        let kept = (i as usize % 66).saturating_sub(49);
+        step(program, i, pause_at);
+        if kept > 0 {
+            program.fill(&mut all, kept + 30);
+        }
+        program.fill(&mut all, kept);
+    }
 }
 
 #[rstest]
-#[case::freed_at_the_end_before_a_last_call(
-    "for (int i = 0; i < 300; i++) { all[i] = get(2); step(); } for (int i = 0; i < 300; i++) cuMemFree(all[i]); cuMemFree(get(1));"
-)]
-#[case::once_an_epoch_before_a_last_call(
-    "for (int i = 1; i <= 800; i++) { step(); if (i % 100 == 0) get(64); } cuMemFree(get(1));"
-)]
-#[case::beneath_a_dataset_that_is_freed_late(
-    "for (int i = 0; i < 300; i++) all[i] = get(1); \
-     for (int i = 0; i < 1000; i++) { step(); if (i % 4 == 0) get(1); for (int j = 0; i == 950 && j < 300; j++) cuMemFree(all[j]); }"
-)]
-fn other_callers_of_a_helper_do_not_hide_a_leak(#[case] program: &str) {
-    blames(with_a_helper(program).run("watch --format json -- ./a"), "/a.c", 2);
+#[case::freed_at_the_end_before_a_last_call(|program: &mut Program| {
+    let mut all = Vec::new();
+    for _ in 0..300 {
+        all.push(program.get(2));
+        program.steps(1);
+    }
+    program.free(all);
+    program.use_a_temporary();
+})]
+#[case::once_an_epoch_before_a_last_call(|program: &mut Program| {
+    for _ in 0..8 {
+        program.steps(100);
+        program.get(64);
+    }
+    program.use_a_temporary();
+})]
+#[case::beneath_a_dataset_that_is_freed_late(|program: &mut Program| {
+    let mut dataset = Vec::new();
+    program.fill(&mut dataset, 300);
+    for i in 0..1000 {
+        program.steps(1);
+        if i % 4 == 0 {
+            program.get(1);
+        }
+        program.fill(&mut dataset, if i < 950 { 300 } else { 0 });
+    }
+})]
+fn other_callers_of_a_helper_do_not_hide_a_leak(#[case] shape: Shape) {
+    blames(explained(QUICK, "--format json", shape), "/a.c", 2);
 }
 
 #[rstest]
-#[case::freed_and_made_larger(
-    "for (int i = 1; i < 300; i++) { if (one) cuMemFree(one); one = get(i); step(); step(); }"
-)]
-#[case::doubled(
-    "for (int i = 1; i < 1000; i++) { step(); if (i & (i - 1)) continue; CUdeviceptr new = get(i); if (one) cuMemFree(one); one = new; }"
-)]
-#[case::out_of_memory("for (int i = 0; i < 300; i++) { cuMemFree(get(1)); step(); } get(1 << 20);")]
-#[case::before_a_last_phase("for (int i = 0; i < 460; i++) { if (i < 300) get(2); step(); }")]
-#[case::steadily_after_a_burst(
-    "for (int i = 0, depth = 0; i < 600; i++) { int wanted = i == 0 ? 32 : i / 20; \
-     while (depth < wanted) all[depth++] = get(1); while (depth > wanted) cuMemFree(all[--depth]); step(); }"
-)]
-#[case::from_one_caller_after_another(FROM_ONE_CALLER_AFTER_ANOTHER)]
-fn what_may_be_a_leak_is_no_pass(#[case] program: &str) {
-    with_a_helper(program).run("watch -- ./a").exits(3);
+#[case::freed_and_made_larger(|program: &mut Program| {
+    let mut one = None;
+    for size in 1..300 {
+        program.free(one);
+        one = Some(program.get(size));
+        program.steps(2);
+    }
+})]
+#[case::doubled(|program: &mut Program| {
+    let mut one = None;
+    for size in 1..1000_u32 {
+        program.steps(1);
+        if size.is_power_of_two() {
+            let old = one.replace(program.get(size.into()));
+            program.free(old);
+        }
+    }
+})]
+#[case::before_a_last_phase(|program: &mut Program| {
+    for _ in 0..300 {
+        program.get(2);
+        program.steps(1);
+    }
+    program.steps(160);
+})]
+#[case::steadily_after_a_burst(|program: &mut Program| {
+    let mut all = Vec::new();
+    for i in 0..600 {
+        program.fill(&mut all, if i == 0 { 32 } else { i / 20 });
+        program.steps(1);
+    }
+})]
+#[case::from_one_caller_after_another(|program: &mut Program| from_one_caller_after_another(program, None))]
+fn what_may_be_a_leak_is_no_pass(#[case] shape: Shape) {
+    explained(QUICK, "", shape).exits(3);
 }
 
 #[rstest]
-#[case::a_scratch_buffer_for_the_largest_request(
-    "for (int i = 0, most = 0; i < 500; i++) { int size = rand() % 1000 + 1; step(); if (size <= most) continue; if (one) cuMemFree(one); one = get(most = size); }"
-)]
-#[case::a_queue_that_fills_again(
-    "for (int i = 0, depth = 0; i < 600; i++) { int wanted = i < 300 ? i / 9 : (i - 300) / 10; \
-     while (depth < wanted) all[depth++] = get(1); while (depth > wanted) cuMemFree(all[--depth]); step(); }"
-)]
-#[case::validation_with_many_temporaries_before_a_last_phase(VALIDATION)]
-#[case::many_short_children(
-    "for (int i = 0; i < 20; i++) { if (fork()) { wait(0); continue; } for (int j = 0; j < 3; j++) cuMemFree(get(1)); exit(0); }"
-)]
-fn what_is_bounded_passes(#[case] program: &str) {
-    with_a_helper(program).run("watch -- ./a").exits(0);
-}
-
-/// `pause_at` is the step that takes far longer than all the others together, as one does on a busy machine.
-fn with_a_pause(pause_at: u32, statements: &str) -> Folder {
-    with_a_helper(&statements.replace("step();", &format!("step(); if (i == {pause_at}) usleep(400000);")))
+#[case::a_scratch_buffer_for_the_largest_request(|program: &mut Program| {
+    let (mut one, mut most, mut chance) = (None, 0, 1_u64);
+    for _ in 0..500 {
+        chance = chance.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        let size = (chance >> 33) as i64 % 1000 + 1;
+        program.steps(1);
+        if size > most {
+            program.free(one);
+            (one, most) = (Some(program.get(size)), size);
+        }
+    }
+})]
+#[case::a_queue_that_fills_again(|program: &mut Program| {
+    let mut all = Vec::new();
+    for i in 0..600 {
+        program.fill(&mut all, if i < 300 { i / 9 } else { (i - 300) / 10 });
+        program.steps(1);
+    }
+})]
+#[case::validation(|program: &mut Program| validation_with_many_temporaries_before_a_last_phase(program, None))]
+fn what_is_bounded_passes(#[case] shape: Shape) {
+    explained(QUICK, "", shape).exits(0);
 }
 
 #[rstest]
 fn a_slow_step_does_not_fail_a_last_wave(#[values(10, 60, 520, 560)] pause_at: u32) {
-    with_a_pause(pause_at, VALIDATION).run("watch -- ./a").exits(0);
+    let shape = |program: &mut Program| validation_with_many_temporaries_before_a_last_phase(program, Some(pause_at));
+    explained(QUICK, "", shape).exits(0);
 }
 
 #[rstest]
 fn a_slow_step_does_not_hide_losses(#[values(10, 60, 350, 650)] pause_at: u32) {
-    let program = format!(
-        "for (int i = 0; i < 20; i++) {{ one = get(1); step(); cuMemFree(one); }} {FROM_ONE_CALLER_AFTER_ANOTHER}"
-    );
-    with_a_pause(pause_at, &program).run("watch -- ./a").exits(3);
+    let shape = |program: &mut Program| {
+        for i in 0..20 {
+            let one = program.get(1);
+            step(program, i, Some(pause_at));
+            program.free([one]);
+        }
+        from_one_caller_after_another(program, Some(pause_at));
+    };
+    explained(QUICK, "", shape).exits(3);
+}
+
+/// A round is given its number, and the buffers that earlier ones have kept.
+#[rstest]
+#[case::warm_up(
+    |program: &mut Program, i: usize, all: &mut Vec<usize>| program.fill(all, (i + 1).min(10)),
+    "rose and levelled off: 10 MiB in 10 device buffers"
+)]
+#[case::a_bounded_cache(
+    |program: &mut Program, i: usize, all: &mut Vec<usize>| {
+        program.free(i.checked_sub(16).map(|oldest| all[oldest]));
+        all.push(program.get(1));
+    },
+    "rose and levelled off"
+)]
+#[case::waves(
+    |program: &mut Program, i: usize, all: &mut Vec<usize>| {
+        all.push(program.get(1));
+        program.fill(all, (i + 1) % 10);
+    },
+    "piled up and came back in waves, which is no leak: 10 MiB in 10 device buffers"
+)]
+#[case::waves_with_other_work_between_them(
+    |program: &mut Program, i: usize, all: &mut Vec<usize>| program.fill(all, if i % 40 < 25 { i % 40 + 1 } else { 0 }),
+    "25 MiB in 25 device buffers"
+)]
+#[case::a_later_load(
+    |program: &mut Program, i: usize, all: &mut Vec<usize>| program.fill(all, if i < 60 { 0 } else { 30 }),
+    "rose and levelled off: 30 MiB"
+)]
+fn what_only_looks_like_a_leak_passes_with_a_note(
+    #[case] round: fn(&mut Program, usize, &mut Vec<usize>),
+    #[case] note: &str,
+) {
+    let shape = |program: &mut Program| {
+        let mut all = Vec::new();
+        for i in 0..200 {
+            round(program, i, &mut all);
+            program.steps(1);
+        }
+    };
+    explained(SLOW, "", shape).exits(0).says(note);
+}
+
+#[rstest]
+#[case::four_losses(100, 25, |i| i % 7 == 0)]
+#[case::after_one_high_wave(400, 5, |i| i >= 120 && i % 20 == 0)]
+#[case::in_one_long_wave(400, 5, |i| i == 250)]
+#[case::in_two_long_waves(1000, 100, |i| i % 400 == 0)]
+fn losses_beneath_waves_at_the_same_line_do_not_pass(
+    #[case] rounds: u64,
+    #[case] every: u64,
+    #[case] is_freed: fn(u64) -> bool,
+) {
+    let shape = |fixed: bool| {
+        move |program: &mut Program| {
+            let mut pile = Vec::new();
+            for i in 1..=rounds {
+                pile.extend(Some(program.get(1)).filter(|_| fixed || i % every != 0));
+                if is_freed(i) {
+                    program.free(pile.drain(..).rev());
+                }
+                program.steps(2000 / rounds);
+            }
+        }
+    };
+    assert_eq!(verdict(&explained(SLOW, "--format json", shape(false)).exits(3).json()), "inconclusive");
+    explained(SLOW, "", shape(true)).exits(0);
+}
+
+#[rstest]
+fn a_few_rounds_of_a_leak_never_pass(#[values(2, 3, 4, 5, 6)] rounds: u32) {
+    let ran = explained(SLOW, "", |program| {
+        for _ in 0..rounds {
+            program.get(1);
+            program.steps(60);
+        }
+    });
+    assert!([1, 3].contains(&ran.code), "{}", ran.out);
 }

@@ -7,19 +7,6 @@ use rstest::rstest;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
-const STEADY: &str = "for (int i = 0; i < 20; i++) { CUdeviceptr it; cuMemAlloc(&it, MIB); work(); cuMemFree(it); }";
-
-/// Asserts that a command prints the same when it is watched, and returns what that is.
-#[track_caller]
-fn prints_the_same(folder: &Folder, command: &str) -> String {
-    let bare = Ran::of(folder.program("sh").args(["-c", &format!("exec {command}")])).exits(0);
-    let watched = folder.run(&format!("watch -- {command}"));
-    assert!(watched.out.starts_with(&bare.out), "bare:\n{}watched:\n{}", bare.out, watched.out);
-    assert_eq!(watched.err, bare.err);
-    watched.says("exited with status 0");
-    bare.out
-}
-
 #[test]
 fn its_output_errors_files_and_signals_are_its_own() {
     let folder = running(
@@ -62,6 +49,99 @@ fn a_program_with_no_driver_does_not_find_one() {
     folder.write("a.c", "#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <stdio.h>\nint main() { int found = !!dlsym(RTLD_DEFAULT, \"cuInit\"); printf(\"%d %d\\n\", found, !!dlerror()); }");
     cc(&folder, "-o a a.c -ldl");
     assert_eq!(prints_the_same(&folder, "./a"), "0 1\n");
+}
+
+#[rstest]
+#[case::with_no_driver("-ldl", "0 0\n")]
+#[case::with_one("-Llib -Wl,--no-as-needed -lcuda", "1 1\n")]
+fn a_weak_reference_is_null_unless_there_is_a_driver(#[case] libraries: &str, #[case] printed: &str) {
+    let folder = Folder::standin();
+    let weak = "int cuInit(unsigned) __attribute__((weak)); int printf(const char *, ...);";
+    folder.write("probe.c", format!("{weak} int probe(void) {{ return !!cuInit; }}"));
+    folder.write("a.c", format!("{weak} int probe(void); int main() {{ printf(\"%d %d\\n\", !!cuInit, probe()); }}"));
+    cc(&folder, "-shared -fPIC -o lib/libprobe.so probe.c");
+    cc(&folder, &format!("-o a a.c -Llib -lprobe {libraries}"));
+    assert_eq!(prints_the_same(&folder, "./a"), printed);
+}
+
+/// Each child exits from a handler, at some moment of its recording. One that hangs is ended by its watchdog.
+#[test]
+fn it_can_exit_in_a_signals_handler() {
+    let folder = in_c(
+        "static void stop(int _) { exit(0); } static void *watchdog(void *_) { sleep(10); _exit(1); }\n\
+         static void program(void) { unsetenv(\"STANDIN_LOG\"); int status = 0, ended = 0; \
+         for (; ended < 200 && !status; ended += !status) { if (fork()) { wait(&status); continue; } \
+         start(); sigset_t all; sigfillset(&all); sigprocmask(SIG_BLOCK, &all, 0); pthread_t it; pthread_create(&it, 0, watchdog, 0); \
+         sigprocmask(SIG_UNBLOCK, &all, 0); signal(SIGALRM, stop); ualarm(500 + ended, 0); \
+         for (;;) { CUevent it; cuEventCreate(&it, 0); cuEventDestroy(it); } } \
+         printf(\"%d\\n\", ended); }",
+    );
+    folder.run("watch -- ./a").says("200\n");
+}
+
+#[test]
+fn it_can_exit_in_a_signals_handler_while_its_ring_is_full() {
+    let folder = in_c(
+        "static void resume(void) { kill(getppid(), SIGCONT); } static void stop(int _) { atexit(resume); exit(0); }\n\
+         static void program(void) { unsetenv(\"STANDIN_LOG\"); start(); kill(getppid(), SIGSTOP); signal(SIGALRM, stop); \
+         for (;;) { CUevent it; ualarm(100000, 0); cuEventCreate(&it, 0); cuEventDestroy(it); } }",
+    );
+    let mut watch = folder.command("watch -- ./a").process_group(0).stdout(Stdio::null()).spawn().unwrap();
+    let group = Pid::from_raw(watch.id() as i32);
+    let ends = std::panic::AssertUnwindSafe(|| eventually("it ends", || watch.try_wait().unwrap().is_some()));
+    let ended = std::panic::catch_unwind(ends);
+    let _ = killpg(group, Signal::SIGKILL);
+    assert!(ended.is_ok() && watch.wait().unwrap().code() != Some(1));
+}
+
+#[test]
+fn a_thread_can_be_cancelled_at_its_own_points_alone() {
+    let folder = in_c(
+        "static void *busy(void *_) { pthread_cancel(pthread_self()); start(); fixed = 1; pthread_testcancel(); return 0; }\n\
+         static void program(void) { unsetenv(\"STANDIN_LOG\"); size_t left, total; cuInit(0); start(); cuMemGetInfo(&left, &total); \
+         if (fork()) { wait(0); return; } pthread_t it; pthread_create(&it, 0, busy, 0); pthread_join(it, 0); printf(\"%d\\n\", fixed); }",
+    );
+    assert_eq!(prints_the_same(&folder, "./a"), "1\n");
+}
+
+#[test]
+fn it_can_fork_without_the_c_library() {
+    let folder = running(
+        "int status; if (!syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)) { CUevent it; cuEventCreate(&it, 0); exit(0); } \
+         wait(&status); printf(\"%d\\n\", status);",
+    );
+    assert_eq!(prints_the_same(&folder, "./a"), "0\n");
+}
+
+#[test]
+fn it_can_allocate_on_a_small_stack_and_gets_its_line() {
+    let folder = in_c(
+        "static void coroutine(void) { CUevent it; cuEventCreate(&it, 0); }\n\
+         static void program(void) { unsetenv(\"STANDIN_LOG\"); start(); static ucontext_t outer, inner; \
+         char *pages = mmap(0, 17 << 12, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + (16 << 12); mprotect(pages, 4096, PROT_READ | PROT_WRITE); \
+         for (int i = 0; i < 40; i++) { getcontext(&inner); inner.uc_stack = (stack_t){pages, 0, 4096}; inner.uc_link = &outer; \
+         makecontext(&inner, coroutine, 0); swapcontext(&outer, &inner); work(); } }",
+    );
+    blames(folder.with("LD_BIND_NOW", "1").run("watch --format json -- ./a"), "/a.c", 2);
+}
+
+#[test]
+fn its_ring_takes_no_room_in_a_file_system() {
+    let folder = running("char command[99]; sprintf(command, \"grep rw-s /proc/%d/maps\", getpid()); system(command);");
+    let ran = folder.run("watch -- ./a").says("/memfd:memback-ring");
+    assert!(!ran.out.contains("memback-hook-"), "{}", ran.out);
+}
+
+#[rstest]
+fn it_ignores_the_signals_that_it_would_have(#[values("PIPE", "CHLD", "XFSZ")] signal: &str) {
+    let folder = Folder::standin();
+    let ignored = |wrapper: &[&str]| {
+        let mut env = folder.program("timeout");
+        env.args(["-sKILL", "20", "env", &format!("--ignore-signal={signal}")]).args(wrapper);
+        Ran::of(env.args(["grep", "SigIgn", "/proc/self/status"]))
+    };
+    let watched = ignored(&[env!("CARGO_BIN_EXE_memback"), "watch", "--"]);
+    watched.says(&ignored(&[]).exits(0).out).says("exited with status 0");
 }
 
 #[rstest]

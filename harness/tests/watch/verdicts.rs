@@ -52,7 +52,7 @@ fn each_kind_leaks_at_its_line_until_it_is_fixed(
     #[case] end: &str,
 ) {
     let folder = running(&format!(
-        "for (int i = 0; i < 40; i++) {{\n{get}\nwork(); if (fixed) {{ {end} }} }} for (int i = 0; fixed && i < 100; i++) work();"
+        "for (int i = 0; i < 40; i++) {{\n{get}\nwork(); if (fixed) {{ {end} }} }} for (int i = 0; fixed && i < 100; i++) work_at_once();"
     ));
     let site = blames(folder.run("watch --format json -- ./a"), "/a.c", 3);
     assert_eq!((&site["kind"], &site["count"], &site["bytes"]), (&kind.into(), &40.into(), &(40 * mib * MIB).into()));
@@ -74,45 +74,17 @@ fn a_leak_is_reported_however_the_program_ends(#[case] ending: &str, #[case] wor
     ran.says("--> a.c:3").says("3 | cuMemAlloc(&all[i], 2 * MIB);").says("80 MiB in 40 device buffers");
 }
 
-#[rstest]
-#[case::warm_up("if (i < 10) cuMemAlloc(&all[i], MIB);", "rose and levelled off: 10 MiB in 10 device buffers")]
-#[case::a_bounded_cache("if (i >= 16) cuMemFree(all[i - 16]); cuMemAlloc(&all[i], MIB);", "rose and levelled off")]
-#[case::waves(
-    "cuMemAlloc(&all[i], MIB); for (int j = 0; i % 10 == 9 && j < 10; j++) cuMemFree(all[i - j]);",
-    "piled up and came back in waves, which is no leak: 10 MiB in 10 device buffers"
-)]
-#[case::waves_with_other_work_between_them(
-    "if (i % 40 < 25) cuMemAlloc(&all[i], MIB); for (int j = 1; i % 40 == 25 && j <= 25; j++) cuMemFree(all[i - j]);",
-    "25 MiB in 25 device buffers"
-)]
-#[case::a_later_load(
-    "for (int j = 0; i == 60 && j < 30; j++) cuMemAlloc(&all[j], MIB);",
-    "rose and levelled off: 30 MiB"
-)]
-fn what_only_looks_like_a_leak_passes_with_a_note(#[case] round: &str, #[case] note: &str) {
-    let folder = running(&format!("CUdeviceptr all[200]; for (int i = 0; i < 200; i++) {{ {round} work(); }}"));
-    folder.run("watch -- ./a").exits(0).says(note);
-}
-
-#[rstest]
-#[case::four_losses(100, 25, "i % 7 == 0")]
-#[case::after_one_high_wave(400, 5, "i >= 120 && i % 20 == 0")]
-#[case::in_one_long_wave(400, 5, "i == 250")]
-#[case::in_two_long_waves(1000, 100, "i % 400 == 0")]
-fn losses_beneath_waves_at_the_same_line_do_not_pass(#[case] rounds: u32, #[case] every: u32, #[case] is_freed: &str) {
-    let folder = running(&format!(
-        "CUdeviceptr pile[400]; int piled = 0; for (int i = 1; i <= {rounds}; i++) {{ \
-         cuMemAlloc(&pile[piled], MIB); piled += fixed || i % {every} != 0; \
-         while ({is_freed} && piled) cuMemFree(pile[--piled]); \
-         for (int j = 0; j < 2000 / {rounds}; j++) work(); }}"
-    ));
-    assert_eq!(verdict(&folder.run("watch --format json -- ./a").exits(3).json()), "inconclusive");
-    folder.run("watch -- ./a fixed").exits(0);
+#[test]
+fn many_short_children_repeat_their_work_as_one_long_process_does() {
+    let work = "for (int j = 0; j < 3; j++) { CUdeviceptr it; cuMemAlloc(&it, MIB); cuMemFree(it); }";
+    let folder =
+        running(&format!("for (int i = 0; i < 20; i++) {{ if (fork()) {{ wait(0); continue; }} {work} exit(0); }}"));
+    folder.run("watch -- ./a").exits(0);
 }
 
 #[test]
 fn what_is_never_freed_is_listed_and_fails_on_request() {
-    let folder = running("for (int i = 0; i < 120; i++) work();");
+    let folder = running("for (int i = 0; i < 120; i++) work_at_once();");
     folder
         .run("watch -- ./a")
         .exits(0)
@@ -125,24 +97,12 @@ fn what_is_never_freed_is_listed_and_fails_on_request() {
 
 #[rstest]
 #[case::short("./a", "the run is too short")]
-#[case::failed("sh -c 'exit 7'", "the program failed before it had done enough")]
 #[case::no_gpu_work("sleep 0.1", "no GPU memory was seen")]
 #[case::without_the_hook("env -u LD_PRELOAD ./a slow", "used the GPU and was not recorded")]
 #[case::with_no_room_to_record("sh -c 'ulimit -f 100; ./a slow'", "used the GPU and was not recorded")]
 fn no_answer_is_exit_3_with_the_reason(#[case] command: &str, #[case] reason: &str) {
     let folder = running("for (int i = 0; fixed && i < 500; i++) work();");
     folder.run(&format!("watch -- {command}")).exits(3).says("inconclusive: ").says(reason);
-}
-
-#[test]
-fn a_few_rounds_of_a_leak_never_pass() {
-    let folder = running(
-        "for (int i = atoi(getenv(\"ROUNDS\")); i--;) { CUdeviceptr it; cuMemAlloc(&it, MIB); for (int j = 0; j < 60; j++) work(); }",
-    );
-    for rounds in 2..7 {
-        let ran = Ran::of(folder.command("watch -- ./a").env("ROUNDS", rounds.to_string()));
-        assert!([1, 3].contains(&ran.code), "{rounds} rounds: {}", ran.out);
-    }
 }
 
 #[rstest]

@@ -166,11 +166,11 @@ class Driver:
         """Copies all of a buffer to pageable memory, and says whether every byte is `byte`."""
         pageable = bytearray(min(size, CHUNK))
         target = (c_ubyte * len(pageable)).from_buffer(pageable)
-        intact = True
+        expected, intact = bytes([byte]) * len(pageable), True
         for offset in range(0, size, CHUNK):
             length = min(CHUNK, size - offset)
             self.copy(address + offset, ctypes.addressof(target), length)
-            intact &= pageable.count(byte, 0, length) == length
+            intact &= pageable.startswith(memoryview(expected)[:length])
         return intact
 
     def prefetch(self, address: int, size: int, to: str) -> None:

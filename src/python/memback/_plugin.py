@@ -1,6 +1,7 @@
 """The pytest plugin: the fixture and the marker `memback`, and `pytest --memback`.
 
-A run that uses none of them imports nothing else of memback's, and starts no process.
+A run that uses none of them imports nothing else of memback's, and starts no process. Any version of pytest
+loads this module, so it must do without the newer names until memback is used.
 """
 
 from __future__ import annotations
@@ -19,8 +20,9 @@ MARKER = (
 # The property of a test's report that says what its check came to. Reports travel under xdist.
 PROPERTY = "memback"
 NOTE = "memback note"
-# What pytest-timeout allows a test.
-TIMEOUT: pytest.StashKey[Any] = pytest.StashKey()
+# The attribute of a test that has what pytest-timeout allows it.
+TIMEOUT = "memback_timeout"
+OLDEST_PYTEST = 7
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -37,6 +39,11 @@ def pytest_configure(config: pytest.Config) -> None:
         Judge.gpu_is_required = True
 
 
+def require_a_recent_pytest() -> None:
+    if int(pytest.__version__.partition(".")[0]) < OLDEST_PYTEST:
+        raise pytest.UsageError(f"memback needs pytest {OLDEST_PYTEST} or later, and this is {pytest.__version__}")
+
+
 class Checker:
     """What the fixture gives. Its name hides the module's in a test, so it has the module's names too."""
 
@@ -49,6 +56,7 @@ class Checker:
 @pytest.fixture(name="memback")
 def memback_fixture() -> Checker:
     """Checks a function for growing GPU memory, as `memback(function)`. With no GPU it skips the test."""
+    require_a_recent_pytest()
     from ._rerun import require_a_gpu
 
     require_a_gpu()
@@ -62,6 +70,7 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
         return None
     if marker and marker.kwargs.get("skip"):
         return None
+    require_a_recent_pytest()
     from ._rerun import Rerun
 
     return Rerun(item, marker).run(nextitem)
@@ -69,7 +78,7 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
 
 @pytest.hookimpl(tryfirst=True, optionalhook=True)
 def pytest_timeout_set_timer(item: pytest.Item, settings: Any) -> None:
-    item.stash[TIMEOUT] = settings
+    setattr(item, TIMEOUT, settings)
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:

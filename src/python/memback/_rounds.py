@@ -58,7 +58,7 @@ class Rounds:
     def run_the_test(self) -> list[pytest.TestReport]:
         item = self.item
         # pytest-timeout's limit is for one run of the test.
-        limit = item.stash.get(TIMEOUT, None)
+        limit = getattr(item, TIMEOUT, None)
         if limit and not limit.func_only:
             item.ihook.pytest_timeout_cancel_timer(item=item)
             item.ihook.pytest_timeout_set_timer(item=item, settings=limit)

@@ -1,37 +1,41 @@
 //! What a process calls once it has loaded the hook itself, so that one of its functions can be judged.
 
-use super::calls::{Effect, ask, unrecorded};
+use super::calls::{Effect, ask};
 use super::detour::Detours;
 use super::driver::HOOKS;
 use super::frameworks::{PROFILER, in_front_of_the_profiler};
 use super::lookup::{Real, loaded};
-use super::system::{RTLD_LAZY, dlopen};
+use super::nesting::inside;
+use super::recorder;
+use super::system::{RTLD_LAZY, dlopen, nap};
 use super::wire::What;
-use super::{recorder, ring};
-use std::ffi::{CStr, OsStr, c_char};
-use std::os::unix::ffi::OsStrExt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use alloc::string::String;
+use core::ffi::{CStr, c_char};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
 const MOST_GPUS: u64 = 64;
 
-/// Starts recording to a ring in a folder. Calling it again takes in a PyTorch that has been loaded since.
+/// Starts recording, for the memback at a socket. Calling it again takes in a PyTorch that has been loaded since.
 ///
 /// # Safety
 /// The text must end in a zero byte.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn memback_attach(folder: *const c_char) {
+pub unsafe extern "C" fn memback_attach(socket: *const c_char) {
+    static IS_ATTACHING: AtomicBool = AtomicBool::new(false);
     // SAFETY: the caller vouches for the text.
-    ring::FOLDER.get_or_init(|| OsStr::from_bytes(unsafe { CStr::from_ptr(folder) }.to_bytes()).into());
-    recorder::start();
+    recorder::start_for(unsafe { CStr::from_ptr(socket) });
+    while IS_ATTACHING.swap(true, Acquire) {
+        nap();
+    }
     if let Err(problem) = add_detours() {
         recorder::tell(What::Gap, problem.as_bytes());
     }
+    IS_ATTACHING.store(false, Release);
 }
 
 fn add_detours() -> Result<(), String> {
-    static DETOURS: Mutex<Detours> = Mutex::new(Detours::new());
-    let mut detours = DETOURS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut detours = Detours::default();
     // SAFETY: loading the driver starts nothing, and the function to be judged would load it anyway.
     if unsafe { dlopen(c"libcuda.so.1".as_ptr(), RTLD_LAZY) }.is_null() {
         return Err("the recorder cannot load libcuda.so.1".into());
@@ -88,7 +92,7 @@ fn in_a_context(work: impl FnOnce() -> bool) -> bool {
     static RETAIN: Real = Real::of_driver(c"cuDevicePrimaryCtxRetain");
     static RELEASE: Real = Real::of_driver(c"cuDevicePrimaryCtxRelease_v2");
     // SAFETY: each call only writes to locals of the types that it declares.
-    unrecorded(|| unsafe {
+    inside(|_| unsafe {
         let (mut context, mut flags, mut active) = (0_u64, 0_u32, 0_i32);
         if ask(&GET, [&raw mut context as u64]) && context != 0 {
             return work();

@@ -1,12 +1,12 @@
 //! Passes a call on to the driver, and writes down what it did.
 
 use super::lookup::{Real, swap};
+use super::nesting::inside;
 use super::recorder::{self, Stack};
 use super::system::{keeping_errno, now};
 use super::wire::{Record, Resource, What};
-use std::cell::Cell;
-use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::ffi::{CStr, c_char};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const OUT_OF_MEMORY: u32 = 2;
 const NOT_FOUND: u32 = 500;
@@ -53,11 +53,6 @@ pub enum Size {
     Array { has_depth: bool },
 }
 
-thread_local! {
-    /// Whether this thread is inside a hooked call. What the driver then asks of itself is not the program's doing.
-    static INSIDE: Cell<bool> = const { Cell::new(false) };
-}
-
 static PRIMARY_CONTEXTS: [AtomicU64; 64] = [const { AtomicU64::new(0) }; 64];
 
 /// # Safety
@@ -67,22 +62,14 @@ unsafe fn call(real: &Real, arguments: &Arguments) -> u32 {
     let Some(address) = real.address() else { return NOT_FOUND };
     let [a, b, c, d, e, f, g, h, i, j, k, l] = *arguments;
     // SAFETY: the driver's functions take integers and pointers, and ignore arguments beyond their own.
-    unsafe { std::mem::transmute::<usize, Function>(address)(a, b, c, d, e, f, g, h, i, j, k, l) }
+    unsafe { core::mem::transmute::<usize, Function>(address)(a, b, c, d, e, f, g, h, i, j, k, l) }
 }
 
 /// # Safety
 /// As for [`call`].
 pub unsafe fn ask<const N: usize>(real: &Real, arguments: [u64; N]) -> bool {
     // SAFETY: the caller vouches for the arguments.
-    unsafe { call(real, &std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0))) == 0 }
-}
-
-/// Makes calls that are not the program's doing.
-pub fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
-    let was_inside = INSIDE.replace(true);
-    let result = work();
-    INSIDE.set(was_inside);
-    result
+    unsafe { call(real, &core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0))) == 0 }
 }
 
 /// # Safety
@@ -91,23 +78,23 @@ pub unsafe fn forward(real: &Real, effect: Effect, arguments: &Arguments) -> u32
     if let Effect::Work = effect {
         recorder::count_work();
     }
-    let is_nested = INSIDE.replace(true);
-    let began = if matches!(effect, Effect::Work) { 0 } else { now() };
-    // SAFETY: the caller vouches for the arguments.
-    let code = unsafe { call(real, arguments) };
-    match (effect, code) {
-        (Effect::Work, _) => {}
-        _ if is_nested => {}
-        // SAFETY: the call succeeded, so it has written through its pointers.
-        (_, 0) => keeping_errno(|| unsafe { succeeded(effect, arguments, began) }),
-        (Effect::Make(_, Size::Second) | Effect::MakeOnStream { .. }, OUT_OF_MEMORY) => {
-            let record = Record { what: What::OutOfMemory as u8, size: arguments[1], ..Record::default() };
-            keeping_errno(|| recorder::write(record, Stack::Whole));
+    inside(|is_nested| {
+        let began = if matches!(effect, Effect::Work) { 0 } else { now() };
+        // SAFETY: the caller vouches for the arguments.
+        let code = unsafe { call(real, arguments) };
+        match (effect, code) {
+            (Effect::Work, _) => {}
+            _ if is_nested => {}
+            // SAFETY: the call succeeded, so it has written through its pointers.
+            (_, 0) => keeping_errno(|| unsafe { succeeded(effect, arguments, began) }),
+            (Effect::Make(_, Size::Second) | Effect::MakeOnStream { .. }, OUT_OF_MEMORY) => {
+                let record = Record { what: What::OutOfMemory as u8, size: arguments[1], ..Record::default() };
+                recorder::write(record, Stack::Whole);
+            }
+            _ => {}
         }
-        _ => {}
-    }
-    INSIDE.set(is_nested);
-    code
+        code
+    })
 }
 
 /// # Safety

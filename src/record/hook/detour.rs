@@ -3,9 +3,14 @@
 //! The instructions that were there move to a slot nearby, through which the hook then calls the function.
 
 use super::lookup::Real;
-use super::system::{MAP_NEW_HERE, READ_EXECUTE, READ_WRITE_EXECUTE, mmap, mprotect};
+use super::system::{
+    Descriptor, MAP_NEW_HERE, O_CLOEXEC, READ_EXECUTE, READ_WRITE_EXECUTE, mmap, mprotect, open, read,
+};
 use super::x86;
-use std::ffi::c_void;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_void};
 
 const PAGE: usize = 4096;
 /// A slot starts with a jump to the hook, which may be anywhere. The moved instructions follow.
@@ -17,21 +22,15 @@ const LONGEST_START: usize = 20;
 /// A slot must be within 2 GiB of its function, and of that function's data.
 const REACH: usize = 1800 << 20;
 
+#[derive(Default)]
 pub struct Detours {
     free_slots: Vec<usize>,
-    /// The functions that have their jump.
-    done: Vec<&'static Real>,
 }
 
 impl Detours {
-    pub const fn new() -> Detours {
-        Detours { free_slots: Vec::new(), done: Vec::new() }
-    }
-
     /// Sends every call of a function to `hook`. A function that is not loaded is left for a later call.
-    pub fn add(&mut self, real: &'static Real, hook: usize) -> Result<(), String> {
-        let is_done = self.done.iter().any(|done| std::ptr::eq(*done, real));
-        let Some(function) = real.address().filter(|_| !is_done) else { return Ok(()) };
+    pub fn add(&mut self, real: &Real, hook: usize) -> Result<(), String> {
+        let Some(function) = real.address().filter(|_| !real.has_moved()) else { return Ok(()) };
         let failed = |why: &str| format!("the recorder cannot get in front of {}: {why}", real.name());
         if !cfg!(target_arch = "x86_64") {
             return Err(failed("within a running process that takes x86-64"));
@@ -55,9 +54,7 @@ impl Detours {
         real.move_to(slot + MOVED_AT);
         // SAFETY: one store replaces the start, so a thread that enters sees the old code or the jump.
         writable(function, 8, || unsafe { (function as *mut u64).write_unaligned(u64::from_ne_bytes(first_word)) })
-            .ok_or_else(forbidden)?;
-        self.done.push(real);
-        Ok(())
+            .ok_or_else(forbidden)
     }
 
     fn slot_near(&mut self, function: usize) -> Option<usize> {
@@ -82,7 +79,7 @@ fn writable(address: usize, length: usize, write: impl FnOnce()) -> Option<()> {
 
 /// Maps a page in the nearest gap between the process's mappings.
 fn new_page_near(address: usize) -> Option<usize> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
+    let maps = read_file(c"/proc/self/maps")?;
     let range = |line: &str| {
         let (start, end) = line.split(' ').next()?.split_once('-')?;
         usize::from_str_radix(start, 16).ok().zip(usize::from_str_radix(end, 16).ok())
@@ -96,4 +93,15 @@ fn new_page_near(address: usize) -> Option<usize> {
     let is_mapped =
         |page: &usize| unsafe { mmap(*page as _, PAGE, READ_EXECUTE, MAP_NEW_HERE, -1, 0) } as usize == *page;
     pages.into_iter().find(is_mapped)
+}
+
+fn read_file(path: &CStr) -> Option<Vec<u8>> {
+    // SAFETY: the path ends in a zero byte.
+    let file = Descriptor::new(unsafe { open(path.as_ptr(), O_CLOEXEC) })?;
+    let (mut content, mut piece) = (Vec::new(), [0; PAGE]);
+    // SAFETY: the buffer has this length.
+    while let length @ 1.. = unsafe { read(file.0, piece.as_mut_ptr(), piece.len()) } {
+        content.extend(&piece[..length as usize]);
+    }
+    Some(content)
 }

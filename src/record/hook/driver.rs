@@ -33,8 +33,8 @@ macro_rules! hooks {
     };
 }
 
-const fn text(with_zero: &'static str) -> &'static std::ffi::CStr {
-    match std::ffi::CStr::from_bytes_with_nul(with_zero.as_bytes()) {
+const fn text(with_zero: &'static str) -> &'static core::ffi::CStr {
+    match core::ffi::CStr::from_bytes_with_nul(with_zero.as_bytes()) {
         Ok(text) => text,
         Err(_) => c"",
     }

@@ -5,9 +5,9 @@
 
 use super::lookup::Real;
 use super::recorder::{self, Stack};
-use super::system::{keeping_errno, now};
+use super::system::now;
 use super::wire::{Layer, Record, What};
-use std::ffi::{CStr, c_char};
+use core::ffi::{CStr, c_char};
 
 /// `c10::DeviceType::CUDA`.
 const CUDA: u8 = 1;
@@ -29,15 +29,15 @@ pub unsafe extern "C" fn report_to_profiler(address: u64, size: i64, used: u64, 
 /// # Safety
 /// As for PyTorch's function.
 pub unsafe extern "C" fn in_front_of_the_profiler(address: u64, size: i64, used: u64, reserved: u64, device: u64) {
-    keeping_errno(|| match size {
+    match size {
         _ if device as u8 != CUDA => {}
         1.. => allocated(Layer::Torch as u8, address, size as u64, now(), Stack::Python),
         _ => freed(Layer::Torch as u8, address, now()),
-    });
+    }
     if let Some(real) = PROFILER.address() {
         // SAFETY: this is the function that was called, with its own arguments.
         unsafe {
-            std::mem::transmute::<usize, extern "C" fn(u64, i64, u64, u64, u64)>(real)(
+            core::mem::transmute::<usize, extern "C" fn(u64, i64, u64, u64, u64)>(real)(
                 address, size, used, reserved, device,
             )
         };
@@ -61,7 +61,7 @@ pub unsafe extern "C" fn memback_allocated(layer: u8, address: u64, size: u64, s
     let stack = match length {
         0 => Stack::Python,
         // SAFETY: the caller vouches for the text.
-        _ => Stack::Given(unsafe { std::slice::from_raw_parts(stack, length) }),
+        _ => Stack::Given(unsafe { core::slice::from_raw_parts(stack, length) }),
     };
     let at = now();
     allocated(layer, address, size, at, stack);

@@ -6,10 +6,12 @@
 
 use super::calls::Effect;
 use super::driver::HOOKS;
-use super::system::{RTLD_DEFAULT, RTLD_LAZY_NOLOAD, RTLD_NEXT, dlerror, dlopen, dlvsym};
-use std::arch::naked_asm;
-use std::ffi::{CStr, c_char, c_void};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use super::objects;
+use super::shelter::sheltered;
+use super::system::{RTLD_DEFAULT, RTLD_LAZY_NOLOAD, RTLD_NEXT, dlerror, dlopen};
+use core::arch::{global_asm, naked_asm};
+use core::ffi::{CStr, c_char, c_void};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
@@ -18,11 +20,12 @@ pub struct Real {
     library: &'static CStr,
     name: &'static CStr,
     address: AtomicUsize,
+    has_moved: AtomicBool,
 }
 
 impl Real {
     pub const fn new(library: &'static CStr, name: &'static CStr) -> Real {
-        Real { library, name, address: AtomicUsize::new(0) }
+        Real { library, name, address: AtomicUsize::new(0), has_moved: AtomicBool::new(false) }
     }
 
     pub const fn of_driver(name: &'static CStr) -> Real {
@@ -31,21 +34,31 @@ impl Real {
 
     /// `None` while the library is not loaded, or if it lacks the function.
     pub fn address(&self) -> Option<usize> {
-        if self.address.load(Relaxed) == 0 {
+        self.known_address().or_else(|| {
             // A library that is opened privately is not among the next ones.
-            let found = find(RTLD_NEXT, self.name).or_else(|| find(loaded(self.library)?, self.name))?;
+            let found = sheltered(|| find(RTLD_NEXT, self.name).or_else(|| find(loaded(self.library)?, self.name)))?;
             self.address.store(found, Relaxed);
-        }
-        Some(self.address.load(Relaxed))
+            Some(found)
+        })
+    }
+
+    /// The address, if an earlier look has found it.
+    pub fn known_address(&self) -> Option<usize> {
+        Some(self.address.load(Relaxed)).filter(|address| *address != 0)
     }
 
     /// From now on the function starts at another address.
     pub fn move_to(&self, address: usize) {
         self.address.store(address, Relaxed);
+        self.has_moved.store(true, Relaxed);
     }
 
-    pub fn name(&self) -> std::borrow::Cow<'_, str> {
-        self.name.to_string_lossy()
+    pub fn has_moved(&self) -> bool {
+        self.has_moved.load(Relaxed)
+    }
+
+    pub fn name(&self) -> &str {
+        self.name.to_str().unwrap_or_default()
     }
 }
 
@@ -75,16 +88,34 @@ pub fn loaded(library: &CStr) -> Option<*mut c_void> {
     (!handle.is_null()).then_some(handle)
 }
 
+type Dlvsym = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char) -> *mut c_void;
+
+// musl has no `dlvsym`, and a program that is linked to it must start all the same.
+global_asm!(".weak dlvsym");
+
+unsafe extern "C" {
+    fn dlvsym(library: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
+}
+
+/// The C library's `dlsym`, for which that name cannot be used, since it is the hook's own.
 fn real_dlsym() -> Dlsym {
     static ADDRESS: AtomicUsize = AtomicUsize::new(0);
+    static DLVSYM: Option<Dlvsym> = Some(dlvsym);
     if ADDRESS.load(Relaxed) == 0 {
         // The oldest version of each architecture, which every later glibc still has.
         let version = if cfg!(target_arch = "x86_64") { c"GLIBC_2.2.5" } else { c"GLIBC_2.17" };
-        // SAFETY: both texts end in a zero byte.
-        ADDRESS.store(unsafe { dlvsym(RTLD_NEXT, c"dlsym".as_ptr(), version.as_ptr()) } as usize, Relaxed);
+        // SAFETY: the read is volatile only because the compiler takes no function for null. The texts end in zero.
+        let address = match unsafe { (&raw const DLVSYM).read_volatile() } {
+            // SAFETY: as above.
+            Some(dlvsym) => unsafe { dlvsym(RTLD_NEXT, c"dlsym".as_ptr(), version.as_ptr()) as usize },
+            None => objects::at(dlerror as *const () as usize)
+                .and_then(|libc| libc.export(c"dlsym"))
+                .expect("the library that has `dlerror` has `dlsym`"),
+        };
+        ADDRESS.store(address, Relaxed);
     }
-    // SAFETY: this is the address of `dlsym`, without which this library could not have been loaded.
-    unsafe { std::mem::transmute::<usize, Dlsym>(ADDRESS.load(Relaxed)) }
+    // SAFETY: this is the address of `dlsym`.
+    unsafe { core::mem::transmute::<usize, Dlsym>(ADDRESS.load(Relaxed)) }
 }
 
 /// The hook for the function at an address. `name` is what was asked for, which lacks any `_v2`.
@@ -116,7 +147,7 @@ unsafe extern "C" fn choose(library: *mut c_void, name: *const c_char) -> Dlsym 
 
 unsafe extern "C" fn look_past_this_library(_: *mut c_void, name: *const c_char) -> *mut c_void {
     // SAFETY: the name is the program's own argument to `dlsym`. `black_box` keeps this frame as the caller.
-    std::hint::black_box(unsafe { real_dlsym()(RTLD_NEXT, name) })
+    core::hint::black_box(unsafe { real_dlsym()(RTLD_NEXT, name) })
 }
 
 unsafe extern "C" fn look_up_and_swap(library: *mut c_void, name: *const c_char) -> *mut c_void {

@@ -1,13 +1,18 @@
 //! The calling thread's native frames, as addresses. memback turns them into lines.
 
-use super::system::{LoadedObject, dl_iterate_phdr};
-use std::ffi::{CStr, c_int, c_void};
-use std::os::unix::ffi::OsStringExt;
+use super::hash::Hash;
+use super::lookup::Real;
+use super::objects::{self, Object, PT_GNU_EH_FRAME};
+use super::system::realpath;
+use alloc::format;
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_int, c_void};
 
-const MOST_FRAMES: usize = 64;
-const LOADED_SEGMENT: u32 = 1;
+/// The first few are the hook's own.
+const MOST_FRAMES: usize = 68;
 const GO_ON: c_int = 0;
 const STOP: c_int = 5;
+const PATH_MAX: usize = 4096;
 
 // The unwinder is linked in, so that a program never gets the system's libgcc_s in place of its own.
 #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
@@ -16,75 +21,87 @@ unsafe extern "C" {
     fn _Unwind_GetIP(frame: *mut c_void) -> usize;
 }
 
+/// glibc has this from 2.35 on.
+pub static FIND_OBJECT: Real = Real::new(c"libc.so.6", c"_dl_find_object");
+
+// An unwinder that was compiled for such a glibc calls it by name, and gets this function in its place.
+core::arch::global_asm!(".globl _dl_find_object", ".hidden _dl_find_object", ".set _dl_find_object, {}", sym find_object);
+
+/// The start of `struct dl_find_object`.
+#[repr(C)]
+struct FoundObject {
+    _flags_range_and_link_map: [usize; 4],
+    unwind_tables: usize,
+}
+
+unsafe extern "C" fn find_object(address: usize, found: *mut FoundObject) -> c_int {
+    type Function = unsafe extern "C" fn(usize, *mut FoundObject) -> c_int;
+    if let Some(real) = FIND_OBJECT.known_address() {
+        // SAFETY: this is the function that was called, with its own arguments.
+        return unsafe { core::mem::transmute::<usize, Function>(real)(address, found) };
+    }
+    let Some(tables) = objects::at(address).and_then(|object| object.segments(PT_GNU_EH_FRAME).next()) else {
+        return -1;
+    };
+    // SAFETY: the unwinder gives room for the answer.
+    unsafe { found.write(FoundObject { _flags_range_and_link_map: [0; 4], unwind_tables: tables.start }) };
+    0
+}
+
 /// Innermost first.
-pub fn return_addresses() -> Vec<usize> {
-    unsafe extern "C" fn each(frame: *mut c_void, addresses: *mut c_void) -> c_int {
-        // SAFETY: the unwinder gives the frame, and hands back the vector that it was given.
-        let (address, addresses) = unsafe { (_Unwind_GetIP(frame), &mut *addresses.cast::<Vec<usize>>()) };
-        addresses.push(address);
-        if addresses.len() < MOST_FRAMES { GO_ON } else { STOP }
-    }
-    let mut addresses = Vec::with_capacity(MOST_FRAMES);
-    // SAFETY: the vector outlives the call.
-    unsafe { _Unwind_Backtrace(each, (&raw mut addresses).cast()) };
-    addresses
+pub struct ReturnAddresses {
+    all: [usize; MOST_FRAMES],
+    count: usize,
+    /// Once a library has been unloaded, the same addresses can be another's.
+    unloads: u64,
 }
 
-/// The program or library that an address lies in.
-#[derive(PartialEq)]
-struct Object {
-    base: usize,
-    path: Vec<u8>,
-}
-
-/// `dladdr` would wait for the lock that a thread holds while it loads a library, and this does not.
-fn object_at(address: usize) -> Option<Object> {
-    unsafe extern "C" fn each(object: &LoadedObject, _: usize, search: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an object that stays loaded during the call, and hands back the pair.
-        let ((address, found), segments, name) = unsafe {
-            let segments = std::slice::from_raw_parts(object.segments, object.segment_count.into());
-            (&mut *search.cast::<(usize, Option<Object>)>(), segments, CStr::from_ptr(object.name))
-        };
-        let offset = address.wrapping_sub(object.base) as u64;
-        if segments
-            .iter()
-            .any(|segment| segment.kind == LOADED_SEGMENT && offset.wrapping_sub(segment.address) < segment.size)
-        {
-            *found = Some(Object { base: object.base, path: name.to_bytes().into() });
+impl ReturnAddresses {
+    pub fn of_this_thread() -> ReturnAddresses {
+        unsafe extern "C" fn each(frame: *mut c_void, found: *mut c_void) -> c_int {
+            // SAFETY: the unwinder gives the frame, and hands back the pointer that it was given.
+            let (address, found) = unsafe { (_Unwind_GetIP(frame), &mut *found.cast::<ReturnAddresses>()) };
+            found.all[found.count] = address;
+            found.count += 1;
+            if found.count < MOST_FRAMES { GO_ON } else { STOP }
         }
-        found.is_some().into()
+        let mut found = ReturnAddresses { all: [0; MOST_FRAMES], count: 0, unloads: 0 };
+        objects::between_forks(|| {
+            found.unloads = objects::find(|_| true).map_or(0, |program| program.unloads);
+            // SAFETY: `found` outlives the call.
+            unsafe { _Unwind_Backtrace(each, (&raw mut found).cast()) };
+        });
+        found
     }
-    let mut search: (usize, Option<Object>) = (address, None);
-    // SAFETY: the pair outlives the call.
-    unsafe { dl_iterate_phdr(each, (&raw mut search).cast()) };
-    search.1
+
+    pub fn add_to(&self, hash: Hash) -> Hash {
+        self.all[..self.count].iter().fold(hash.with(self.unloads), |hash, address| hash.with(*address as u64))
+    }
+
+    /// The text of the stack, without this library's own frames. It ends where the object that holds the
+    /// address `interpreter` begins, because Python's own frames say more from there on.
+    pub fn text(&self, interpreter: Option<usize>) -> Vec<u8> {
+        let mut text = Vec::new();
+        for address in &self.all[..self.count] {
+            let Some(object) = objects::between_forks(|| objects::at(*address)) else { continue };
+            if interpreter.is_some_and(|interpreter| object.contains(interpreter)) {
+                break;
+            }
+            if !object.contains(find_object as *const () as usize) {
+                // A return address is one past the call.
+                text.extend(format!("n\t{}\t", address.wrapping_sub(object.base + 1)).bytes());
+                text.extend(absolute_path(&object));
+                text.push(0);
+            }
+        }
+        text
+    }
 }
 
-/// The text of a stack, without this library's own frames. It ends where the object that holds the
-/// address `interpreter` begins, because Python's own frames say more from there on.
-pub fn text(addresses: &[usize], interpreter: Option<usize>) -> Vec<u8> {
-    let this_library = object_at(text as *const () as usize);
-    let interpreter = interpreter.and_then(object_at);
-    let mut text = Vec::new();
-    for address in addresses {
-        let object = object_at(*address);
-        if object.is_some() && object == interpreter {
-            break;
-        }
-        if object != this_library
-            && let Some(Object { base, path }) = object
-        {
-            // A return address is one past the call.
-            text.extend(format!("n\t{}\t", address.wrapping_sub(base + 1)).bytes());
-            text.extend(absolute(path));
-            text.push(0);
-        }
-    }
-    text
-}
-
-fn absolute(path: Vec<u8>) -> Vec<u8> {
-    // The loader gives the program itself no name.
-    let name = if path.is_empty() { "/proc/self/exe".into() } else { std::ffi::OsString::from_vec(path.clone()) };
-    std::fs::canonicalize(name).map_or(path, |path| path.into_os_string().into_vec())
+fn absolute_path(object: &Object) -> Vec<u8> {
+    let path = if object.path().is_empty() { c"/proc/self/exe" } else { object.path() };
+    let mut resolved = [0; PATH_MAX];
+    // SAFETY: the buffer has room for any path.
+    let is_resolved = !unsafe { realpath(path.as_ptr(), resolved.as_mut_ptr()) }.is_null();
+    CStr::from_bytes_until_nul(&resolved).ok().filter(|_| is_resolved).unwrap_or(path).to_bytes().into()
 }

@@ -3,10 +3,15 @@
 //! A framework calls the driver with its own lock held and Python's released, so taking Python's here could
 //! deadlock. None is needed: a thread's frames do not change while it is inside a call.
 
+use super::hash::Hash;
 use super::lookup::find;
 use super::system::RTLD_DEFAULT;
-use std::ffi::{CStr, c_char, c_int};
-use std::sync::OnceLock;
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_char, c_int};
+use core::sync::atomic::{AtomicPtr, Ordering};
 
 const MOST_FRAMES: usize = 256;
 /// Where an object has its type, and a string its length and its flags, in every version that has a global lock.
@@ -15,13 +20,13 @@ const STRING_LENGTH: usize = 16;
 const STRING_FLAGS: usize = 32;
 
 /// One frame, by its code object and its place in that.
-#[derive(Hash)]
-pub struct Frame {
+struct Frame {
     code: usize,
     /// In bytes from the code's first instruction.
     instruction: isize,
-    /// Tells a code object from an earlier one at the same address.
+    /// The strings with its function's name and its file's.
     name: usize,
+    file: usize,
 }
 
 /// Where one version of Python keeps what is needed, in bytes from the start of each structure.
@@ -47,15 +52,19 @@ struct Interpreter {
     line_of: unsafe extern "C" fn(usize, c_int) -> c_int,
 }
 
-static INTERPRETER: OnceLock<Result<Option<Interpreter>, String>> = OnceLock::new();
+static INTERPRETER: AtomicPtr<Interpreter> = AtomicPtr::new(core::ptr::null_mut());
 
-/// Looks for Python in this process, once. Returns what to tell the user if its frames cannot be read.
-pub fn find_interpreter() -> Option<&'static String> {
-    INTERPRETER.get_or_init(Interpreter::find).as_ref().err()
+/// Looks for Python in this process. The error is what to tell the user if its frames cannot be read.
+pub fn find_interpreter() -> Result<(), String> {
+    if let Some(found) = Interpreter::find()? {
+        INTERPRETER.store(Box::into_raw(Box::new(found)), Ordering::Release);
+    }
+    Ok(())
 }
 
 fn interpreter() -> Option<&'static Interpreter> {
-    INTERPRETER.get()?.as_ref().ok()?.as_ref()
+    // SAFETY: the pointer is null or that of a box which is never freed.
+    unsafe { INTERPRETER.load(Ordering::Acquire).as_ref() }
 }
 
 pub fn address_in_interpreter() -> Option<usize> {
@@ -74,7 +83,7 @@ impl Interpreter {
         let Some(get_version) = find(RTLD_DEFAULT, c"Py_GetVersion") else { return Ok(None) };
         // SAFETY: in every version this function takes nothing, needs no lock, and returns a static text.
         let version =
-            unsafe { CStr::from_ptr(std::mem::transmute::<usize, extern "C" fn() -> *const c_char>(get_version)()) };
+            unsafe { CStr::from_ptr(core::mem::transmute::<usize, extern "C" fn() -> *const c_char>(get_version)()) };
         let version = version.to_string_lossy();
         let number = version.split(' ').next().unwrap_or_default();
         let variant = if version.contains("free-threading") { " without its global lock" } else { "" };
@@ -92,11 +101,13 @@ impl Interpreter {
             Some(Interpreter {
                 layout: Layout::of(minor)?,
                 code_type: symbol(c"PyCode_Type")?,
-                is_running: std::mem::transmute::<usize, unsafe extern "C" fn() -> c_int>(symbol(c"Py_IsInitialized")?),
-                this_thread: std::mem::transmute::<usize, unsafe extern "C" fn() -> usize>(symbol(
+                is_running: core::mem::transmute::<usize, unsafe extern "C" fn() -> c_int>(symbol(
+                    c"Py_IsInitialized",
+                )?),
+                this_thread: core::mem::transmute::<usize, unsafe extern "C" fn() -> usize>(symbol(
                     c"PyGILState_GetThisThreadState",
                 )?),
-                line_of: std::mem::transmute::<usize, unsafe extern "C" fn(usize, c_int) -> c_int>(symbol(
+                line_of: core::mem::transmute::<usize, unsafe extern "C" fn(usize, c_int) -> c_int>(symbol(
                     c"PyCode_Addr2Line",
                 )?),
             })
@@ -139,67 +150,93 @@ impl Layout {
         }
     }
 
+    /// The bytes of a string's characters, and how many of them each character has.
+    ///
     /// # Safety
-    /// The address must be that of a live string.
-    unsafe fn string(&self, address: usize) -> String {
+    /// The address must be that of a string which stays live.
+    unsafe fn characters(&self, address: usize) -> (&[u8], usize) {
         // SAFETY: a compact string has `length` characters of `width` bytes each after its header.
         unsafe {
             let (length, flags) = (read::<usize>(address + STRING_LENGTH), read::<u32>(address + STRING_FLAGS));
             let (width, is_compact, is_ascii) = ((flags >> 2 & 7) as usize, flags & 32 != 0, flags & 64 != 0);
-            if !is_compact {
-                return "?".into();
-            }
             let data = address + self.string_data[usize::from(!is_ascii)];
-            let character = |index: usize| match width {
-                1 => read::<u8>(data + index).into(),
-                2 => read::<u16>(data + 2 * index).into(),
-                _ => read::<u32>(data + 4 * index),
-            };
-            (0..length).map(|index| char::from_u32(character(index)).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+            if is_compact { (core::slice::from_raw_parts(data as *const u8, length * width), width) } else { (b"?", 1) }
         }
+    }
+
+    /// # Safety
+    /// The address must be that of a live string.
+    unsafe fn string(&self, address: usize) -> String {
+        // SAFETY: the caller vouches for the string.
+        let (bytes, width) = unsafe { self.characters(address) };
+        let code = |bytes: &[u8]| bytes.iter().rev().fold(0, |code, byte| code << 8 | u32::from(*byte));
+        bytes.chunks(width).map(|bytes| char::from_u32(code(bytes)).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
     }
 }
 
-/// Innermost first. There are none unless this thread is running Python.
-pub fn frames() -> Vec<Frame> {
-    let mut frames = Vec::new();
-    let Some(Interpreter { layout, code_type, is_running, this_thread, .. }) = interpreter() else { return frames };
-    // SAFETY: the two functions need no lock. Each pointer that is followed is null or leads to this thread's own
-    // state, its frames or their code, none of which changes until this call returns.
-    unsafe {
-        let follow = |address: usize, offset: &usize| if address == 0 { 0 } else { read::<usize>(address + offset) };
-        let thread = if is_running() == 0 { 0 } else { this_thread() };
-        let mut frame = layout.to_innermost_frame.iter().fold(thread, follow);
-        frames.reserve(if frame == 0 { 0 } else { 32 });
-        while frame != 0 && frames.len() < MOST_FRAMES {
-            // The lowest bits are flags from 3.14 on. A frame that only marks a call from C has no code.
-            let code = read::<usize>(frame + layout.frame_code) & !7;
-            if follow(code, &TYPE) == *code_type {
+impl Interpreter {
+    /// Innermost first. There are none unless this thread is running Python.
+    fn frames(&self) -> impl Iterator<Item = Frame> {
+        let Interpreter { layout, code_type, is_running, this_thread, .. } = self;
+        // SAFETY: the two functions need no lock. Each pointer that is followed is null or leads to this thread's own
+        // state, its frames or their code, none of which changes until the hooked call returns.
+        unsafe {
+            let follow =
+                |address: usize, offset: &usize| if address == 0 { 0 } else { read::<usize>(address + offset) };
+            let thread = if is_running() == 0 { 0 } else { this_thread() };
+            let innermost = layout.to_innermost_frame.iter().fold(thread, follow);
+            let all =
+                core::iter::successors(Some(innermost), move |frame| Some(follow(*frame, &layout.previous_frame)));
+            let with_code = move |frame: usize| {
+                // The lowest bits are flags from 3.14 on. A frame that only marks a call from C has no code.
+                let code = read::<usize>(frame + layout.frame_code) & !7;
+                if follow(code, &TYPE) != *code_type {
+                    return None;
+                }
                 let instruction = match layout.code_instructions {
                     Some(start) => {
                         read::<isize>(frame + layout.frame_instruction).wrapping_sub((code + start) as isize)
                     }
                     None => 2 * read::<c_int>(frame + layout.frame_instruction) as isize,
                 };
-                frames.push(Frame { code, instruction, name: read(code + layout.code_name) });
-            }
-            frame = read(frame + layout.previous_frame);
+                Some(Frame {
+                    code,
+                    instruction,
+                    name: read(code + layout.code_name),
+                    file: read(code + layout.code_file),
+                })
+            };
+            all.take_while(|frame| *frame != 0).filter_map(with_code).take(MOST_FRAMES)
         }
     }
-    frames
 }
 
-/// The text of frames that this thread has just read.
-pub fn text(frames: &[Frame]) -> Vec<u8> {
-    let Some(Interpreter { layout, line_of, .. }) = interpreter() else { return Vec::new() };
-    let line = |frame: &Frame| {
+/// The hash of this thread's frames, if it has any. This uses no heap.
+pub fn hash() -> Option<Hash> {
+    let interpreter = interpreter()?;
+    let (mut hash, mut last_file) = (None::<Hash>, 0);
+    for Frame { code, instruction, name, file } in interpreter.frames() {
+        let mut so_far = hash.unwrap_or_default().with(code as u64).with(instruction as u64).with(name as u64);
+        // Code that has been dropped leaves its address, and those of its strings, to other code.
+        if core::mem::replace(&mut last_file, file) != file {
+            // SAFETY: the frame keeps its code and that code's strings alive.
+            so_far = so_far.with_bytes(unsafe { interpreter.layout.characters(file) }.0);
+        }
+        hash = Some(so_far);
+    }
+    hash
+}
+
+/// The text of this thread's frames.
+pub fn text() -> Vec<u8> {
+    let Some(interpreter @ Interpreter { layout, line_of, .. }) = interpreter() else { return Vec::new() };
+    let line = |frame: Frame| {
         // SAFETY: the frame keeps its code and that code's strings alive. Finding a line changes nothing.
         let (line, name, file) = unsafe {
-            let line = line_of(frame.code, frame.instruction as c_int);
-            (line, layout.string(frame.name), layout.string(read(frame.code + layout.code_file)))
+            (line_of(frame.code, frame.instruction as c_int), layout.string(frame.name), layout.string(frame.file))
         };
         // 3.12 marks a call from C with code of this name.
         if file == "<shim>" { String::new() } else { format!("p\t{}\t{name}\t{file}\0", line.max(0)) }
     };
-    frames.iter().map(line).collect::<String>().into_bytes()
+    interpreter.frames().map(line).collect::<String>().into_bytes()
 }

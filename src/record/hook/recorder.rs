@@ -1,17 +1,25 @@
 //! The state of one process's recording: its ring, and the stacks that it has written.
 
-use super::ring::Ring;
-use super::system::{atexit, now, pthread_atfork};
-use super::wire::{Header, Record, What};
-use super::{native, python};
-use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use super::hash::Hash;
+use super::lookup::find;
+use super::native::{FIND_OBJECT, ReturnAddresses};
+use super::shelter::sheltered;
+use super::system::{
+    __cxa_atexit, MADV_DONTFORK, MADV_WIPEONFORK, MAP_NEW, RTLD_DEFAULT, getenv, madvise, map, nap, now, wait_until,
+};
+use super::wire::{Record, Ring, SOCKET_VARIABLE, What};
+use super::{objects, python, ring};
+use alloc::vec::Vec;
+use core::ffi::CStr;
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
 /// A text must leave room in the ring for others.
 const LONGEST_TEXT: usize = 1 << 18;
+/// The ids of this many stacks are kept, in groups. The text of a stack that has been forgotten is written again.
+const GROUPS: usize = 1 << 15;
+const IDS_IN_A_GROUP: usize = 4;
 
 /// Which stack goes with a record.
 #[derive(Clone, Copy)]
@@ -25,157 +33,197 @@ pub enum Stack<'a> {
     Given(&'a [u8]),
 }
 
-#[derive(Default)]
+/// It starts as zeros. The kernel makes it zeros again in a child, however that was forked.
 struct State {
-    has_tried: bool,
-    ring: Option<Ring>,
-    /// The hashes of the stacks whose text is written. A stack's hash is its id.
-    stacks: HashSet<u64>,
-    /// The last stack of Python frames that any thread had.
-    last_python_stack: Option<u64>,
+    is_starting: AtomicBool,
+    has_started: AtomicBool,
+    ring: AtomicPtr<Ring>,
+    /// The last stack of Python frames that any thread had, or 0.
+    last_python_stack: AtomicU64,
+    /// The ids of the stacks whose text is written.
+    written: [[AtomicU64; IDS_IN_A_GROUP]; GROUPS],
 }
 
-/// Behind a pointer, so that a forked child can start afresh even if another thread held the lock.
-static STATE: AtomicPtr<Mutex<State>> = AtomicPtr::new(null_mut());
-static HEADER: AtomicPtr<Header> = AtomicPtr::new(null_mut());
+static STATE: AtomicPtr<State> = AtomicPtr::new(null_mut());
 
 pub static FREES: AtomicU64 = AtomicU64::new(0);
 
-fn state() -> MutexGuard<'static, State> {
-    if STATE.load(Ordering::Acquire).is_null() {
-        let new = Box::into_raw(Box::default());
-        let _ = STATE.compare_exchange(null_mut(), new, Ordering::AcqRel, Ordering::Acquire);
-    }
-    // SAFETY: the pointer is that of a box which is never freed.
-    unsafe { &*STATE.load(Ordering::Acquire) }.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn header() -> Option<&'static Header> {
+fn state() -> Option<&'static State> {
     // SAFETY: the pointer is null or that of a mapping which is never unmapped.
-    unsafe { HEADER.load(Ordering::Acquire).as_ref() }
+    unsafe { STATE.load(Acquire).as_ref() }
 }
 
-extern "C" fn after_fork() {
-    STATE.store(null_mut(), Ordering::Release);
-    HEADER.store(null_mut(), Ordering::Release);
+fn ring() -> Option<&'static Ring> {
+    // SAFETY: as above.
+    unsafe { state()?.ring.load(Acquire).as_ref() }
 }
 
 pub extern "C" fn exiting() {
     write(Record { what: What::Exiting as u8, ..Record::default() }, Stack::None);
 }
 
-/// Makes the ring, unless that has been tried.
+/// Makes the ring for the memback that a variable names, unless that has been tried.
 pub fn start() {
-    static HANDLERS: Once = Once::new();
-    HANDLERS.call_once(|| {
-        pthread_atfork(None, None, Some(after_fork));
-        atexit(exiting);
+    // SAFETY: the name ends in a zero byte, and so does any value.
+    start_with(|| unsafe { getenv(SOCKET_VARIABLE.as_ptr()).as_ref().map(|socket| CStr::from_ptr(socket)) });
+}
+
+pub fn start_for(socket: &CStr) {
+    start_with(|| Some(socket));
+}
+
+fn start_with<'a>(socket: impl FnOnce() -> Option<&'a CStr>) {
+    if state().is_some_and(|state| state.has_started.load(Acquire)) {
+        return;
+    }
+    sheltered(|| {
+        // These take the loader's lock, so no thread may be waiting for this one yet.
+        let python = python::find_interpreter();
+        FIND_OBJECT.address();
+        add_handlers();
+        let Some((state, is_wiped_in_a_child)) = new_state() else { return };
+        if state.is_starting.swap(true, Relaxed) {
+            wait_until(|| state.has_started.load(Acquire), nap);
+            return;
+        }
+        if let Some(ring) = socket().and_then(ring::create).map(|ring| core::ptr::from_ref(ring).cast_mut()) {
+            if is_wiped_in_a_child {
+                // SAFETY: this is the ring's mapping, of which a child will know nothing.
+                unsafe { madvise(ring.cast(), size_of::<Ring>(), MADV_DONTFORK) };
+            }
+            state.ring.store(ring, Release);
+        }
+        state.has_started.store(true, Release);
+        if let Err(problem) = python {
+            tell(What::Note, problem.as_bytes());
+        }
     });
-    // This takes the loader's lock, so it comes before the recorder's own.
-    let python_problem = python::find_interpreter();
-    let mut state = state();
-    if !std::mem::replace(&mut state.has_tried, true) {
-        state.ring = Ring::create();
-        if let Some(ring) = &state.ring {
-            HEADER.store(std::ptr::from_ref(ring.header()).cast_mut(), Ordering::Release);
-        }
-        if let Some(problem) = python_problem {
-            state.write_text(What::Note, 0, problem.as_bytes());
-        }
+}
+
+/// Also says whether the kernel will wipe it in a child, which Linux does from 4.14 on.
+fn new_state() -> Option<(&'static State, bool)> {
+    if state().is_none() {
+        let _ = STATE.compare_exchange(null_mut(), map(size_of::<State>(), MAP_NEW, -1)?.cast(), AcqRel, Acquire);
+    }
+    // SAFETY: this is the state's mapping, and zeros are a state.
+    Some((state()?, unsafe { madvise(STATE.load(Acquire).cast(), size_of::<State>(), MADV_WIPEONFORK) } == 0))
+}
+
+fn add_handlers() {
+    type Handler = extern "C" fn();
+    extern "C" fn before_fork() {
+        objects::before_fork(|| sheltered(nap));
+    }
+    extern "C" fn in_the_parent() {
+        objects::after_fork_in_the_parent();
+    }
+    extern "C" fn in_the_child() {
+        objects::after_fork_in_the_child();
+        STATE.store(null_mut(), Release);
+    }
+    static ARE_ADDED: AtomicBool = AtomicBool::new(false);
+    if ARE_ADDED.swap(true, Relaxed) {
+        return;
+    }
+    __cxa_atexit(exiting, 0, 0);
+    // `pthread_atfork` is no part of glibc's shared library, and calls this.
+    if let Some(register) = find(RTLD_DEFAULT, c"__register_atfork") {
+        // SAFETY: this is its signature. The last argument is the library whose unloading removes the handlers.
+        let register =
+            unsafe { core::mem::transmute::<usize, extern "C" fn(Handler, Handler, Handler, usize)>(register) };
+        register(before_fork, in_the_parent, in_the_child, 0);
     }
 }
 
 pub fn pause() {
-    if let Some(header) = header() {
-        header.paused.store(1, Ordering::Relaxed);
+    if let Some(ring) = ring() {
+        ring.paused.store(1, Relaxed);
     }
 }
 
 pub fn count_work() {
-    if let Some(header) = header() {
-        header.work.fetch_add(1, Ordering::Relaxed);
+    if let Some(ring) = ring() {
+        ring.work.fetch_add(1, Relaxed);
     }
 }
 
 /// Writes a note or a gap.
 pub fn tell(what: What, text: &[u8]) {
-    state().write_text(what, 0, text);
+    if let Some(ring) = ring() {
+        write_text(ring, Record { what: what as u8, ..Record::default() }, text);
+    }
 }
 
 /// Writes a record, at the present time unless it has one.
 pub fn write(mut record: Record, stack: Stack) {
-    if header().is_none() && record.what == What::Alloc as u8 {
+    if record.what == What::Alloc as u8 {
         start();
     }
-    let Some(header) = header().filter(|header| header.paused.load(Ordering::Relaxed) == 0) else { return };
+    let is_wanted = |ring: &&Ring| ring.paused.load(Relaxed) == 0 && ring.gave_up.load(Relaxed) == 0;
+    let Some((state, ring)) = state().zip(ring().filter(is_wanted)) else { return };
     if record.what == What::Free as u8 {
-        FREES.fetch_add(1, Ordering::Relaxed);
+        FREES.fetch_add(1, Relaxed);
     }
-    record.work = header.work.load(Ordering::Relaxed);
+    record.work = ring.work.load(Relaxed);
     if record.at == 0 {
         record.at = now();
     }
-    match stack {
-        Stack::None => state().write(record, &[]),
-        Stack::Given(text) => write_with_stack(record, hash(text), false, || text.into()),
-        Stack::Whole => write_with_native_stack(record, python::frames()),
-        Stack::Python => write_with_python_stack(record),
-    }
+    let stacks = Stacks { state, ring };
+    record.stack = match stack {
+        Stack::None => 0,
+        Stack::Given(text) => stacks.id(Hash::default().with_bytes(text), None, || text.into()),
+        Stack::Whole => stacks.whole(),
+        Stack::Python => stacks.of_python(),
+    };
+    ring::write(ring, record, &[]);
 }
 
-fn write_with_python_stack(record: Record) {
-    let frames = python::frames();
-    if !frames.is_empty() {
-        return write_with_stack(record, hash(&frames), true, || python::text(&frames));
-    }
-    // PyTorch's backward pass has a thread of its own. The line that started it is the last that allocated.
-    let last = state().last_python_stack;
-    match last {
-        Some(stack) => state().write(Record { stack, ..record }, &[]),
-        None => write_with_native_stack(record, frames),
-    }
+fn write_text(ring: &Ring, record: Record, text: &[u8]) {
+    let text = &text[..text.len().min(LONGEST_TEXT)];
+    ring::write(ring, Record { size: text.len() as u64, ..record }, text);
 }
 
-fn write_with_native_stack(record: Record, python_frames: Vec<python::Frame>) {
-    let addresses = native::return_addresses();
-    write_with_stack(record, hash((&addresses, &python_frames)), false, || {
-        let interpreter = if python_frames.is_empty() { None } else { python::address_in_interpreter() };
-        [native::text(&addresses, interpreter), python::text(&python_frames)].concat()
-    });
+/// Gives the id of the calling thread's stack, whose text is then in the ring.
+struct Stacks {
+    state: &'static State,
+    ring: &'static Ring,
 }
 
-/// `text` is made only for a new stack, and with no lock held.
-fn write_with_stack(record: Record, stack: u64, is_python: bool, text: impl FnOnce() -> Vec<u8>) {
-    let mut held = state();
-    if !held.stacks.contains(&stack) {
-        drop(held);
-        let text = text();
-        held = state();
-        held.stacks.insert(stack);
-        held.write_text(What::Stack, stack, &text);
-    }
-    if is_python {
-        held.last_python_stack = Some(stack);
-    }
-    held.write(Record { stack, ..record }, &[]);
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
-
-impl State {
-    fn write_text(&mut self, what: What, stack: u64, text: &[u8]) {
-        let text = &text[..text.len().min(LONGEST_TEXT)];
-        self.write(Record { what: what as u8, stack, size: text.len() as u64, ..Record::default() }, text);
-    }
-
-    fn write(&mut self, record: Record, text: &[u8]) {
-        if self.ring.as_mut().is_some_and(|ring| !ring.write(record, text)) {
-            self.ring = None;
-            HEADER.store(null_mut(), Ordering::Release);
+impl Stacks {
+    fn of_python(&self) -> u64 {
+        let last = &self.state.last_python_stack;
+        match (python::hash(), last.load(Acquire)) {
+            (Some(hash), _) => {
+                let id = self.id(hash, Some(hash), python::text);
+                last.store(id, Release);
+                id
+            }
+            (None, 0) => self.whole(),
+            // PyTorch's backward pass has a thread of its own. The line that started it is the last that allocated.
+            (None, last) => last,
         }
+    }
+
+    fn whole(&self) -> u64 {
+        sheltered(|| {
+            let (addresses, of_python) = (ReturnAddresses::of_this_thread(), python::hash());
+            self.id(addresses.add_to(of_python.unwrap_or_default()), of_python, || {
+                let interpreter = of_python.and(python::address_in_interpreter());
+                [addresses.text(interpreter), python::text()].concat()
+            })
+        })
+    }
+
+    /// `text` is made only for a stack that is new.
+    fn id(&self, Hash(id): Hash, of_python: Option<Hash>, text: impl FnOnce() -> Vec<u8>) -> u64 {
+        let group = &self.state.written[id as usize % GROUPS];
+        if !group.iter().any(|known| known.load(Acquire) == id) {
+            let other = of_python.unwrap_or_default().0;
+            let record = Record { what: What::Stack as u8, stack: id, other, ..Record::default() };
+            sheltered(|| write_text(self.ring, record, &text()));
+            let free = group.iter().find(|known| known.load(Relaxed) == 0);
+            free.unwrap_or(&group[(id >> 32) as usize % IDS_IN_A_GROUP]).store(id, Release);
+        }
+        id
     }
 }

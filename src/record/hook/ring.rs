@@ -1,96 +1,127 @@
 //! The writing end of a ring in shared memory. What is in it stays there if the process is killed.
+//!
+//! A writer reserves its slots, fills them, and marks the first one last. So no writer waits for another.
 
+use super::shelter::sheltered;
 use super::system::{
-    MADV_DONTFORK, MAP_SHARED, READ_WRITE, RLIMIT_FSIZE, getrlimit, madvise, mmap, now, posix_fallocate,
+    Descriptor, MAP_SHARED, O_CLOEXEC, PATIENCE, RLIMIT_FSIZE, getrlimit, map, memfd_create, munmap, nap,
+    posix_fallocate, wait_until,
 };
-use super::wire::{FOLDER_VARIABLE, HEADER_BYTES, Header, RING_BYTES, Record, SLOT_BYTES, SLOTS};
-use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::path::PathBuf;
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::{Duration, Instant};
+use super::wire::{Record, Ring, SLOTS, Slot, TEXT_BYTES};
+use core::ffi::{CStr, c_int, c_long, c_uint};
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
-/// A full ring waits this long for memback, which may have been killed, and then stops recording.
-const PATIENCE: Duration = Duration::from_secs(5);
+const MFD_CLOEXEC: c_uint = 1;
+const AF_UNIX: u16 = 1;
+const SOCK_DGRAM: c_int = 2;
+const SOL_SOCKET: c_int = 1;
+const SO_SNDTIMEO: c_int = 21;
+const SCM_RIGHTS: c_int = 1;
+const MSG_NOSIGNAL: c_int = 0x4000;
 
-/// The folder for the ring, where the process has named one. Otherwise a variable does.
-pub static FOLDER: OnceLock<PathBuf> = OnceLock::new();
-
-pub struct Ring {
-    start: *mut u8,
-    written: u64,
-    /// Slots up to this one are known to be free.
-    room_until: u64,
+/// `struct sockaddr_un`.
+#[repr(C)]
+struct Address {
+    family: u16,
+    path: [u8; 108],
 }
 
-// SAFETY: the mapping belongs to the process, not to a thread.
-unsafe impl Send for Ring {}
+/// `struct cmsghdr`, with one file.
+#[repr(C)]
+struct Attachment {
+    length: usize,
+    level: c_int,
+    kind: c_int,
+    file: c_int,
+}
 
-impl Ring {
-    /// Makes this process's ring, unless there is no room or no folder for it.
-    pub fn create() -> Option<Ring> {
-        let folder = FOLDER.get().cloned().or_else(|| std::env::var_os(FOLDER_VARIABLE).map(PathBuf::from))?;
-        // Going over a limit on the size of files would kill the program.
-        let mut limits = [0; 2];
-        if getrlimit(RLIMIT_FSIZE, &mut limits) != 0 || limits[0] < RING_BYTES as u64 {
+/// `struct msghdr`.
+#[repr(C)]
+struct Message<'a> {
+    address: &'a Address,
+    address_length: usize,
+    /// One `struct iovec`: an address and a length.
+    data: &'a [usize; 2],
+    data_count: usize,
+    attachment: &'a Attachment,
+    attachment_length: usize,
+    flags: usize,
+}
+
+unsafe extern "C" {
+    safe fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int;
+    fn setsockopt(socket: c_int, level: c_int, option: c_int, value: &[c_long; 2], length: c_uint) -> c_int;
+    fn sendmsg(socket: c_int, message: &Message, flags: c_int) -> isize;
+}
+
+/// Makes this process's ring, and hands it to memback at a socket.
+///
+/// It is in no file system, so it takes none of the room that the program has in `/dev/shm` or `/tmp`.
+pub fn create(memback: &CStr) -> Option<&'static Ring> {
+    const SIZE: usize = size_of::<Ring>();
+    // Going over a limit on the size of files would kill the program.
+    let mut limits = [0; 2];
+    if getrlimit(RLIMIT_FSIZE, &mut limits) != 0 || limits[0] < SIZE as u64 {
+        return None;
+    }
+    // SAFETY: the name ends in a zero byte.
+    let file = Descriptor::new(unsafe { memfd_create(c"memback-ring".as_ptr(), MFD_CLOEXEC) })?;
+    // So would a page of the mapping for which there is no room.
+    if posix_fallocate(file.0, 0, SIZE as i64) != 0 {
+        return None;
+    }
+    let start = map(SIZE, MAP_SHARED, file.0)?;
+    // SAFETY: zeros are an empty ring. The mapping is unmapped only if nothing has a reference to it.
+    unsafe {
+        if send(&file, memback).is_none() {
+            munmap(start, SIZE);
             return None;
         }
-        let path = folder.join(format!("{}-{}.new", std::process::id(), now()));
-        let file = File::options().read(true).write(true).create_new(true).open(&path).ok()?;
-        // So would a page of the mapping for which the disk has no room.
-        if posix_fallocate(file.as_raw_fd(), 0, RING_BYTES as i64) != 0 {
-            return None;
-        }
-        // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing, and the file is this long.
-        let start = unsafe { mmap(std::ptr::null_mut(), RING_BYTES, READ_WRITE, MAP_SHARED, file.as_raw_fd(), 0) };
-        if start as isize == -1 {
-            return None;
-        }
-        // SAFETY: this is the new mapping. A forked child makes a ring of its own.
-        unsafe { madvise(start, RING_BYTES, MADV_DONTFORK) };
-        std::fs::rename(&path, path.with_extension("ring")).ok()?;
-        Some(Ring { start: start.cast(), written: 0, room_until: SLOTS })
+        Some(&*start.cast())
     }
+}
 
-    pub fn header(&self) -> &'static Header {
-        // SAFETY: the mapping starts with a header, which has only atomics, and it is never unmapped.
-        unsafe { &*self.start.cast() }
+fn send(file: &Descriptor, to: &CStr) -> Option<()> {
+    let (path, mut address) = (to.to_bytes_with_nul(), Address { family: AF_UNIX, path: [0; 108] });
+    address.path.get_mut(..path.len())?.copy_from_slice(path);
+    let length = core::mem::offset_of!(Attachment, file) + size_of::<c_int>();
+    let message = Message {
+        address: &address,
+        address_length: size_of::<Address>(),
+        data: &[path.as_ptr() as usize, 1],
+        data_count: 1,
+        attachment: &Attachment { length, level: SOL_SOCKET, kind: SCM_RIGHTS, file: file.0 },
+        attachment_length: size_of::<Attachment>(),
+        flags: 0,
+    };
+    let socket = Descriptor::new(socket(AF_UNIX.into(), SOCK_DGRAM | O_CLOEXEC, 0))?;
+    // SAFETY: the time is a `struct timeval`, and each length in the message is that of what it goes with.
+    unsafe {
+        setsockopt(socket.0, SOL_SOCKET, SO_SNDTIMEO, &[PATIENCE as c_long, 0], 16);
+        (sendmsg(socket.0, &message, MSG_NOSIGNAL) == 1).then_some(())
     }
+}
 
-    /// Writes a record and its text, and says whether there was room.
-    pub fn write(&mut self, record: Record, text: &[u8]) -> bool {
-        if !self.wait_for(1 + text.len().div_ceil(SLOT_BYTES) as u64) {
-            self.header().gave_up.store(1, Relaxed);
-            return false;
-        }
-        // SAFETY: each slot lies in the mapping, is aligned, and has been read already. A piece fits a slot.
-        unsafe {
-            self.next_slot().cast::<Record>().write(record);
-            for piece in text.chunks(SLOT_BYTES) {
-                self.next_slot().copy_from_nonoverlapping(piece.as_ptr(), piece.len());
-            }
-        }
-        self.header().written.store(self.written, Release);
-        true
+/// Writes a record and its text. If memback makes no room for them, the ring is given up.
+pub fn write(ring: &Ring, record: Record, text: &[u8]) {
+    let pieces = text.chunks(TEXT_BYTES);
+    let Some(first) = reserve(ring, 1 + pieces.len() as u64) else { return ring.gave_up.store(1, Relaxed) };
+    // SAFETY: these slots have been read, and no other writer has them.
+    unsafe {
+        pieces.zip(first + 1..).for_each(|(piece, number)| ring.slot(number).fill(Slot::TEXT, piece));
+        ring.slot(first).fill_with(record);
     }
+}
 
-    fn next_slot(&mut self) -> *mut u8 {
-        let offset = HEADER_BYTES + (self.written % SLOTS) as usize * SLOT_BYTES;
-        self.written += 1;
-        self.start.wrapping_add(offset)
-    }
-
-    fn wait_for(&mut self, slots: u64) -> bool {
-        let mut since = None;
-        while self.written + slots > self.room_until {
-            match since {
-                None => since = Some(Instant::now()),
-                Some(since) if since.elapsed() > PATIENCE => return false,
-                Some(_) => std::thread::sleep(Duration::from_micros(200)),
-            }
-            self.room_until = self.header().read.load(Acquire) + SLOTS;
+/// Returns the number of the first slot.
+fn reserve(ring: &Ring, count: u64) -> Option<u64> {
+    let end_of_room = || ring.read.load(Acquire) + SLOTS;
+    let has_room = || ring.reserved.load(Relaxed) + count <= end_of_room();
+    while ring.gave_up.load(Relaxed) == 0 && wait_until(has_room, || sheltered(nap)) {
+        let advanced = |first: u64| Some(first + count).filter(|end| *end <= end_of_room());
+        if let Ok(first) = ring.reserved.fetch_update(Relaxed, Relaxed, advanced) {
+            return Some(first);
         }
-        true
     }
+    None
 }

@@ -2,21 +2,21 @@
 //!
 //! Both come from one build, so this has no version. The stored format is in `entry.rs`.
 
-use std::sync::atomic::AtomicU64;
+use core::cell::UnsafeCell;
+use core::ffi::CStr;
+use core::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
-/// The variable that names the folder in which each process makes its ring.
-pub const FOLDER_VARIABLE: &str = "MEMBACK_RECORD_TO";
+/// The variable that names the socket to which each process sends its ring.
+pub const SOCKET_VARIABLE: &CStr = c"MEMBACK_RECORD_TO";
 pub const SLOTS: u64 = 1 << 16;
-pub const SLOT_BYTES: usize = size_of::<Record>();
-/// The header has a page to itself.
-pub const HEADER_BYTES: usize = 4096;
-pub const RING_BYTES: usize = HEADER_BYTES + SLOTS as usize * SLOT_BYTES;
+/// How much of a text one slot holds.
+pub const TEXT_BYTES: usize = size_of::<Record>() - 1;
 
-/// The start of a ring. Counters that different processes write are a cache line apart.
+/// Counters that different processes write are a cache line apart.
 #[repr(C)]
-pub struct Header {
-    /// How many slots have ever been written.
-    pub written: AtomicU64,
+pub struct Ring {
+    /// How many slots writers have ever taken.
+    pub reserved: AtomicU64,
     /// How many kernels the process has launched, and how many results it has copied back.
     pub work: AtomicU64,
     /// Not 0 once the hook has had to stop.
@@ -26,16 +26,77 @@ pub struct Header {
     _apart: [u64; 12],
     /// How many slots have ever been read.
     pub read: AtomicU64,
+    _apart_again: [u64; 15],
+    slots: [Slot; SLOTS as usize],
 }
 
-/// One slot. A record with a text is followed by the slots that hold it, and `size` is its length.
+impl Ring {
+    pub fn slot(&self, number: u64) -> &Slot {
+        &self.slots[(number % SLOTS) as usize]
+    }
+}
+
+#[repr(C, align(64))]
+pub struct Slot {
+    /// What it holds. The writer sets this last, and the reader clears it.
+    mark: AtomicU8,
+    content: UnsafeCell<[u8; TEXT_BYTES]>,
+}
+
+// SAFETY: the mark says whether the content is the writer's or the reader's.
+unsafe impl Sync for Slot {}
+
+#[allow(dead_code, reason = "the hook fills slots, and memback takes what is in them")]
+impl Slot {
+    pub const EMPTY: u8 = 0;
+    pub const RECORD: u8 = 1;
+    pub const TEXT: u8 = 2;
+
+    /// # Safety
+    /// The caller must have reserved the slot, and the content must fit it.
+    pub unsafe fn fill(&self, mark: u8, content: &[u8]) {
+        // SAFETY: the caller vouches for both.
+        unsafe { self.content.get().cast::<u8>().copy_from_nonoverlapping(content.as_ptr(), content.len()) };
+        self.mark.store(mark, Ordering::Release);
+    }
+
+    /// # Safety
+    /// The caller must have reserved the slot.
+    pub unsafe fn fill_with(&self, record: Record) {
+        // SAFETY: a record is numbers with no padding, and all of it but its first byte fits.
+        unsafe { self.fill(Slot::RECORD, &core::mem::transmute::<Record, [u8; 1 + TEXT_BYTES]>(record)[1..]) }
+    }
+
+    pub fn mark(&self) -> u8 {
+        self.mark.load(Ordering::Acquire)
+    }
+
+    /// Gives the content, and leaves the slot empty.
+    pub fn take(&self) -> [u8; TEXT_BYTES] {
+        // SAFETY: any bytes are valid, even those of a program that is damaging its ring.
+        let content = unsafe { self.content.get().read_volatile() };
+        self.mark.store(Slot::EMPTY, Ordering::Relaxed);
+        content
+    }
+
+    pub fn take_record(&self) -> Record {
+        let mut bytes = [0; 1 + TEXT_BYTES];
+        bytes[1..].copy_from_slice(&self.take());
+        // SAFETY: a record is numbers with no padding.
+        unsafe { core::mem::transmute::<[u8; 1 + TEXT_BYTES], Record>(bytes) }
+    }
+}
+
+/// A record with a text is followed by the slots that hold it, and `size` is its length.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Record {
+    /// Where a slot has its mark.
+    pub _mark: u8,
     pub what: u8,
     pub resource: u8,
     pub layer: u8,
-    pub _unused: [u8; 5],
+    pub _unused: [u8; 4],
     pub stack: u64,
     /// Nanoseconds on the monotonic clock.
     pub at: u64,
@@ -44,7 +105,8 @@ pub struct Record {
     pub size: u64,
     pub context: u64,
     /// The stream of an allocation, or the handle of a mapping. For a free it is a time at which the buffer was
-    /// still there, since by the time of the record another thread may have its address.
+    /// still there, since by the time of the record another thread may have its address. For a stack it is
+    /// the hash of its Python frames, which tells two calls in one line apart.
     pub other: u64,
 }
 

@@ -2,6 +2,9 @@
 //!
 //! It knows the instructions with which compilers start a function, and refuses any other.
 
+use alloc::vec;
+use alloc::vec::Vec;
+
 /// The length of a jump by a 32-bit distance.
 pub const JUMP_BYTES: usize = 5;
 const JUMP: u8 = 0xe9;

@@ -1,5 +1,10 @@
 //! A scratch folder in which to run the program.
 
+mod recording;
+pub mod shared;
+
+pub use recording::Program;
+
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -77,7 +82,8 @@ pub struct Folder {
 impl Folder {
     /// With the simulated GPU.
     pub fn new() -> Folder {
-        Folder { root: tempfile::tempdir().unwrap(), env: Vec::new() }.with("MEMBACK_DEVICE", "sim")
+        let path = format!("{}:{}", shared::python().display(), std::env::var("PATH").unwrap());
+        Folder { root: tempfile::tempdir().unwrap(), env: Vec::new() }.with("MEMBACK_DEVICE", "sim").with("PATH", &path)
     }
 
     /// With the stand-in library, once it is certain that this is what gets loaded.
@@ -85,11 +91,8 @@ impl Folder {
         let folder = Folder::new();
         let [lib, cards, locks, log] =
             ["lib", "cards", "locks", "calls"].map(|name| folder.path(name).display().to_string());
-        std::fs::create_dir(&lib).unwrap();
-        for (source, file) in [("cuda.c", "libcuda.so.570.1.2"), ("nvml.c", "libnvidia-ml.so.1")] {
-            let source = repository(&format!("harness/standin/{source}"));
-            Ran::of(Command::new("cc").args(["-shared", "-fPIC", "-o", &format!("{lib}/{file}"), &source])).exits(0);
-        }
+        folder.copy("lib/libcuda.so.570.1.2", &shared::driver());
+        folder.copy("lib/libnvidia-ml.so.1", &shared::library("standin/nvml.c", &[], &[]));
         for link in ["libcuda.so.1", "libcuda.so"] {
             std::os::unix::fs::symlink("libcuda.so.570.1.2", format!("{lib}/{link}")).unwrap();
         }
@@ -103,20 +106,8 @@ impl Folder {
 
     /// Adds the double of libcudart to the stand-in, in a version such as 12080.
     pub fn with_cudart(self, version: u32) -> Folder {
-        let (library, source) =
-            (format!("lib/libcudart.so.{}", version / 1000), repository("harness/standin/cudart.c"));
-        let mut cc = self.program("cc");
-        cc.args([
-            "-shared",
-            "-fPIC",
-            &format!("-DVERSION={version}"),
-            "-o",
-            &library,
-            &source,
-            "-Llib",
-            "-l:libcuda.so.1",
-        ]);
-        Ran::of(&mut cc).exits(0);
+        let library = shared::library("standin/cudart.c", &[&format!("-DVERSION={version}")], &[&shared::driver()]);
+        self.copy(&format!("lib/libcudart.so.{}", version / 1000), &library);
         self
     }
 
@@ -141,6 +132,11 @@ impl Folder {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), content).unwrap();
         self
+    }
+
+    /// Puts a copy of a file in the folder.
+    pub fn copy(&self, name: &str, original: &Path) -> &Folder {
+        self.write(name, std::fs::read(original).unwrap())
     }
 
     pub fn read(&self, name: &str) -> String {
