@@ -1,23 +1,48 @@
-"""What the hardware checks share. They run in an unpacked bundle, and never allocate managed memory."""
+"""What the parts of figures.py share."""
 
 from __future__ import annotations
 
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
 MEMBACK = os.environ.get("MEMBACK", str(HERE.parent / "memback"))
 Result = dict[str, Any]
+Command = list[str | Path]
 
-os.environ["MEMBACK_SKIP"] = os.environ.get("MEMBACK_SKIP", "") + ",managed"
-os.environ.setdefault("MEMBACK_DEVICE", "cuda")
+
+@dataclass
+class Options:
+    """What a part is given."""
+
+    scratch: Path
+    keep: Path
+    jobs: int
+    times: int
+    neighbour: bool
+    programs: list[Path]
+
+
+@dataclass
+class Row:
+    """A row of a table of docs/figures.md. A check that went wrong says so here, and fails the run."""
+
+    cells: list[str]
+    is_right: bool = True
+
+
+def detail(text: str) -> None:
+    """Says what lies behind a row. Only tables go to the standard output."""
+    print(text, file=sys.stderr, flush=True)
 
 
 def call(*command: str | Path, check: bool = False) -> subprocess.CompletedProcess[str]:

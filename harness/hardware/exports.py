@@ -1,20 +1,16 @@
 """Does the program that `memback export` writes for a test print the readings that the harness took?
 
-usage: exports.py RESULTS.json
-
-The file is from `memback run --format json`. All of its `driver` tests are tried, and a few of each other allocator.
+All the `driver` tests are tried, and a few of each other allocator.
 """
 
 from __future__ import annotations
 
-import json
 import os
-import sys
-import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from common import MEMBACK, Result, build, call
+from common import MEMBACK, Command, Options, Result, Row, build, call, detail, run
 
 OTHERS = {
     "runtime": ["reports/f2-six-buffers", "reports/cuda-jl-pool-survives-reset"],
@@ -26,12 +22,7 @@ OTHERS = {
 }
 
 
-def is_wanted(test: Result) -> bool:
-    is_listed = test["case"] in OTHERS.get(test["allocator"], [])
-    return test["verdict"] != "skip" and (test["allocator"] == "driver" or is_listed)
-
-
-def export(test: Result, folder: Path) -> list[str | Path]:
+def export(test: Result, folder: Path) -> Command:
     """Returns the command that runs the program."""
     in_c = test["allocator"] in ("driver", "runtime")
     _, mark, combination = test["case"].partition("@")
@@ -54,14 +45,16 @@ def disagreement(test: Result, output: str) -> str | None:
     return None
 
 
-tests = [test for test in json.loads(Path(sys.argv[1]).read_text())["results"] if is_wanted(test)]
-missing = {"driver", *OTHERS} - {test["allocator"] for test in tests}
-if missing:
-    print("the run has nothing to try of", ", ".join(sorted(missing)))
-agreeing = 0
-with tempfile.TemporaryDirectory() as scratch:
+def exports(options: Options) -> Iterator[Row]:
+    tests = run("cases", "--allow-code", "--allocator", "driver")
+    for allocator, cases in OTHERS.items():
+        found = run(*(f"cases/{case}.yaml" for case in cases), "--allocator", allocator)
+        if not found:
+            yield Row([f"Exported programs for `{allocator}`", "It is not installed"], is_right=False)
+        tests += found
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        commands = list(pool.map(export, tests, [Path(scratch)] * len(tests)))
+        commands = list(pool.map(export, tests, [options.scratch] * len(tests)))
+    agreeing = 0
     for test, command in zip(tests, commands, strict=True):
         done = call(*command)
         wrong = disagreement(test, done.stdout + done.stderr)
@@ -69,6 +62,5 @@ with tempfile.TemporaryDirectory() as scratch:
         if not wrong and done.returncode and test["observed"] == "pass":
             wrong = f"it exited {done.returncode}"
         agreeing += not wrong
-        print(f"{test['case']}::{test['allocator']}: {wrong or 'agrees'}", flush=True)
-print(f"{agreeing} of {len(tests)} agree")
-sys.exit(bool(missing) or agreeing < len(tests))
+        detail(f"{test['case']}::{test['allocator']}: {wrong or 'agrees'}")
+    yield Row(["Exported programs", f"{agreeing} of {len(tests)} print the harness's readings"], agreeing == len(tests))

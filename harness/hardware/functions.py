@@ -1,25 +1,23 @@
 """Judges the `step` of Python programs in three ways: by `memback call`, by the case that saves, and under pytest.
 
-    functions.py FOLDER [--jobs N]
-
 A program has `setup(fixed)` and `step(state)`, and the comment `LEAK` marks the line to blame. The package must be
 installed for this interpreter, with pytest.
 """
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from common import MEMBACK
+from common import HERE, MEMBACK, Options, Row, detail
 
 TEST = """
 import pytest
@@ -92,21 +90,17 @@ def trial(program: Path, fixed: bool) -> int:
             is_right = (verdict, lines) == expected
             wrong += not is_right
             name = f"{program.name} {'fixed' if fixed else 'leak'} {way.__name__}"
-            print(f"{'right' if is_right else 'WRONG'} {name}: {verdict} {lines} {remark}", flush=True)
+            detail(f"{'right' if is_right else 'WRONG'} {name}: {verdict} {lines} {remark}")
     return wrong
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--jobs", type=int, default=1)
-    options = parser.parse_args()
-    programs = [path for path in sorted(options.folder.resolve().glob("*.py")) if "def step(" in path.read_text()]
+def functions(options: Options) -> Iterator[Row]:
+    sources = [
+        path.resolve() for folder in (HERE / "stepped", *options.programs) for path in sorted(folder.rglob("*.py"))
+    ]
+    programs = [path for path in sources if "def setup(fixed" in path.read_text() and "def step(" in path.read_text()]
     trials = [(path, False) for path in programs if "# LEAK" in path.read_text()] + [(path, True) for path in programs]
     with ThreadPoolExecutor(options.jobs) as pool:
         wrong = sum(pool.map(lambda pair: trial(*pair), trials))
-    print(f"{3 * len(trials) - wrong} of {3 * len(trials)} right")
-    sys.exit(wrong > 0)
-
-
-main()
+    result = f"{3 * len(trials) - wrong} of {3 * len(trials)} have the right verdict and line"
+    yield Row([f"{len(programs)} functions, by `call`, as a case and under pytest", result], wrong == 0)

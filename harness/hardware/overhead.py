@@ -1,27 +1,20 @@
-"""The benchmark of `memback watch`. Each program times its own loop, so start-up is left out and shown apart.
-
-usage: overhead.py [training] [loops] [memory]
-"""
+"""The benchmark of `memback watch`. Each program times its own loop, so start-up is left out and shown apart."""
 
 from __future__ import annotations
 
 import statistics
-import sys
-import tempfile
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
-from common import HERE, MEMBACK, build, call, timed
+from common import HERE, MEMBACK, Command, Options, Row, build, call, detail, timed
 
-Command = list[str | Path]
 TURNS = 5
-WAYS: dict[str, Command] = {
-    "bare": [],
-    "memback": [MEMBACK, "watch", "--"],
-    "compute-sanitizer": ["compute-sanitizer", "--leak-check", "full"],
-}
+BARE: Command = []
+WATCHED: Command = [MEMBACK, "watch", "--"]
+SANITIZED: Command = ["compute-sanitizer", "--leak-check", "full"]
 
 
-def figures(command: Command) -> list[float]:
+def printed(command: Command) -> list[float]:
+    """The figures that a program prints of itself."""
     done = call(*command)
     lines = [line for line in done.stdout.splitlines() if line.startswith("figures ")]
     if not lines:
@@ -29,37 +22,39 @@ def figures(command: Command) -> list[float]:
     return [float(word) for word in lines[0].split()[1:]]
 
 
-def compare(titles: list[str], command: Command, ways: list[str]) -> None:
+def whole_time(command: Command) -> list[float]:
+    return [timed(*command)]
+
+
+def compare(
+    titles: list[str], command: Command, ways: list[Command], measure: Callable[[Command], list[float]] = printed
+) -> Iterator[Row]:
+    """A row for each figure that `measure` gives, with its median for each way. The first way is the bare one."""
     # Taking turns spreads any drift over all the ways.
-    turns = [{way: figures([*WAYS[way], *command]) for way in ways} for _ in range(TURNS)]
+    turns = [[measure([*way, *command]) for way in ways] for _ in range(TURNS)]
     for column, title in enumerate(titles):
-        times = {way: [turn[way][column] for turn in turns] for way in ways}
-        for way, some in times.items():
-            median = statistics.median(some)
-            ratio = median / statistics.median(times["bare"])
-            print(f"{title}, {way}: {median:.3f} s ({min(some):.3f} to {max(some):.3f}), {ratio:.3f} x bare")
+        times = [[turn[way][column] for turn in turns] for way in range(len(ways))]
+        detail(f"{title}: {times}")
+        bare, *others = map(statistics.median, times)
+        cells = [f"{bare:.3f} s", *(f"{median:.3f} s ({median / bare:.2f} x)" for median in others), ""]
+        yield Row([title, *cells[:3]])
 
 
-def training(_: Path) -> None:
-    compare(["bound by the GPU", "bound by Python"], ["python3", HERE / "steps.py"], ["bare", "memback"])
+def training(_: Options) -> Iterator[Row]:
+    titles = ["Training that is bound by the GPU", "Training that is bound by Python"]
+    yield from compare(titles, ["python3", HERE / "steps.py"], [BARE, WATCHED])
 
 
-def loops(program: Path) -> None:
-    compare(["5,000 x cudaMalloc 8 MiB"], [program, "plain", "5000"], list(WAYS))
-    compare(["20,000 x cudaMallocAsync 4 KiB"], [program, "pooled", "20000"], list(WAYS))
-    for way, prefix in WAYS.items():
-        print(f"start and end, {way}: {timed(*prefix, program, 'plain', '200'):.2f} s for 200 allocations")
+def allocations(options: Options) -> Iterator[Row]:
+    program, ways = build(HERE / "allocations.cu", options.scratch / "allocations"), [BARE, WATCHED, SANITIZED]
+    yield from compare(["5,000 x `cudaMalloc` of 8 MiB, and its free"], [program, "plain", "5000"], ways)
+    yield from compare(["20,000 x `cudaMallocAsync` of 4 KiB, and its free"], [program, "pooled", "20000"], ways)
+    yield from compare(["Start and end, with 200 allocations"], [program, "plain", "200"], ways, whole_time)
 
 
-def memory(program: Path) -> None:
+def memory(options: Options) -> Iterator[Row]:
+    """The peaks of resident memory."""
+    program = build(HERE / "allocations.cu", options.scratch / "allocations")
     for count in (200_000, 2_000_000):
-        _, own, parent = figures([*WAYS["memback"], program, "pooled", str(count)])
-        print(f"{count:,} allocations: {own / 1024:.1f} MiB in the program, {parent / 1024:.1f} MiB in memback")
-
-
-with tempfile.TemporaryDirectory() as folder:
-    allocations = build(HERE / "allocations.cu", Path(folder) / "allocations")
-    for part in (training, loops, memory):
-        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            part(allocations)
-            sys.stdout.flush()
+        _, own, parent = printed([*WATCHED, program, "pooled", str(count)])
+        yield Row([f"{count:,}", f"{own / 1024:.1f} MiB", f"{parent / 1024:.1f} MiB"])
