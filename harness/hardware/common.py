@@ -16,6 +16,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 MEMBACK = os.environ.get("MEMBACK", str(HERE.parent / "memback"))
+PROGRAMS = HERE.parent / "programs"
 Result = dict[str, Any]
 Command = list[str | Path]
 
@@ -29,7 +30,6 @@ class Options:
     jobs: int
     times: int
     neighbour: bool
-    programs: list[Path]
 
 
 @dataclass

@@ -21,7 +21,7 @@ import overhead
 import programs
 import speed
 import verdicts
-from common import HERE, Options, Row, call, detail
+from common import Options, Row, call, detail
 
 import assertion
 
@@ -45,7 +45,8 @@ TABLES = [
             verdicts.replay,
             verdicts.orphan,
             exports.exports,
-            programs.programs,
+            programs.loops,
+            programs.lifelike,
             functions.functions,
         ],
     ),
@@ -67,7 +68,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--jobs", type=int, default=1, help="how many sample programs run at once")
     parser.add_argument("--times", type=int, default=1, help="how often each sample program runs")
     parser.add_argument("--neighbour", action="store_true", help="run them beside a process that allocates at random")
-    parser.add_argument("--programs", nargs="+", type=Path, default=[HERE.parent / "programs"], metavar="PATH")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="where recordings and results are left")
     arguments = parser.parse_args()
     for unknown in set(arguments.parts) - set(PARTS):
@@ -86,9 +86,7 @@ def run_part(part: Callable[[Options], Iterator[Row]], arguments: argparse.Names
         scratch = Path(name)
         keep = (arguments.keep or scratch).resolve()
         keep.mkdir(parents=True, exist_ok=True)
-        for row in part(
-            Options(scratch, keep, arguments.jobs, arguments.times, arguments.neighbour, arguments.programs)
-        ):
+        for row in part(Options(scratch, keep, arguments.jobs, arguments.times, arguments.neighbour)):
             print_row(row.cells if row.is_right else [f"**WRONG** {row.cells[0]}", *row.cells[1:]])
             is_right &= row.is_right
     detail(f"{part.__name__} took {time.monotonic() - start:.0f} s")

@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from common import HERE, MEMBACK, Options, Row, detail
+from common import HERE, MEMBACK, PROGRAMS, Options, Row, detail
 
 TEST = """
 import pytest
@@ -95,9 +95,7 @@ def trial(program: Path, fixed: bool) -> int:
 
 
 def functions(options: Options) -> Iterator[Row]:
-    sources = [
-        path.resolve() for folder in (HERE / "stepped", *options.programs) for path in sorted(folder.rglob("*.py"))
-    ]
+    sources = [path.resolve() for folder in (HERE / "stepped", PROGRAMS) for path in sorted(folder.rglob("*.py"))]
     programs = [path for path in sources if "def setup(fixed" in path.read_text() and "def step(" in path.read_text()]
     trials = [(path, False) for path in programs if "# LEAK" in path.read_text()] + [(path, True) for path in programs]
     with ThreadPoolExecutor(options.jobs) as pool:

@@ -1,26 +1,19 @@
-"""Does `memback watch` give each sample program the right verdict, and name the line that is marked `LEAK`?
+"""Does `memback watch` give each sample program the answer in programs/answers.tsv?
 
-A program with such a mark is run as `leak` and as `fixed`. One without must pass.
+A row `NAME.leak` or `NAME.fixed` is the program `NAME`, run with that word.
 """
 
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 
-from common import MEMBACK, Command, Options, Row, call, detail, neighbour
-
-
-@dataclass
-class Trial:
-    source: Path
-    command: Command
-    variant: str
-    marked_line: int | None
+from answers import OUTCOMES, RIGHT, Answer, read_answers
+from common import MEMBACK, PROGRAMS, Command, Options, Row, call, detail, neighbour
 
 
 def command_for(source: Path, folder: Path) -> Command:
@@ -33,42 +26,37 @@ def command_for(source: Path, folder: Path) -> Command:
     return [program]
 
 
-def trials_of(source: Path, folder: Path) -> list[Trial]:
-    command = command_for(source, folder)
-    marks = [number for number, line in enumerate(source.read_text().splitlines(), 1) if line.endswith(" LEAK")]
-    return [Trial(source, command, "fixed", None), *(Trial(source, command, "leak", line) for line in marks)]
-
-
-def is_right(trial: Trial, recordings: Path) -> bool:
-    name = f"{trial.source.stem}.{trial.variant}"
-    command = [*trial.command, trial.variant]
-    done = call(MEMBACK, "watch", "--format", "json", "-o", recordings / f"{name}.memback", "--", *command)
-    report = json.loads(done.stdout)
-    blamed = [site for site in report["sites"] if site["blamed"]]
-    if trial.marked_line:
-        place = (trial.source.name, trial.marked_line)
-        right = report["verdict"] == "leak" and [(Path(s["file"] or "").name, s["line"]) for s in blamed[:1]] == [place]
-    else:
-        right = report["verdict"] == "pass"
+def outcome_of(answer: Answer, command: Command, folder: Path) -> str:
+    recording, variant = folder / f"{answer.name}.memback", answer.name.partition(".")[2]
+    done = call(MEMBACK, "watch", "--format", "json", "-o", recording, "--", *command, variant)
     # Beside JSON, a program's output goes to stderr.
-    is_unharmed = report["status"] == 0
-    remark = "" if is_unharmed else f"\nthe program was harmed:\n{done.stderr[-900:]}"
-    detail(f"{'ok   ' if right and is_unharmed else 'WRONG'} {name}: {report['verdict']}: {report['reason']}{remark}")
-    return right and is_unharmed
+    recording.with_suffix(".log").write_text(done.stderr)
+    outcome, wrong = answer.outcome(json.loads(done.stdout))
+    if outcome != RIGHT:
+        detail(f"{answer.name}: {wrong}")
+    return outcome
 
 
-def programs(options: Options) -> Iterator[Row]:
-    files = [file for path in options.programs for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
-    sources = [file for file in files if file.suffix in (".py", ".cu", ".rs")]
-    results: list[bool] = []
+def run_all(title: str, folder: Path, options: Options) -> Row:
+    sources = {path.stem: path for path in folder.iterdir() if path.suffix in (".py", ".cu", ".rs")}
+    answers = [answer for answer in read_answers(PROGRAMS / "answers.tsv") if answer.name.split(".")[0] in sources]
+    outcomes: Counter[str] = Counter()
     with ThreadPoolExecutor(options.jobs) as pool:
-        trials = [
-            trial for some in pool.map(lambda source: trials_of(source, options.scratch), sources) for trial in some
-        ]
+        built = dict(
+            zip(sources, pool.map(command_for, sources.values(), [options.scratch] * len(sources)), strict=True)
+        )
+        trials = [(answer, options.keep / str(turn + 1)) for turn in range(options.times) for answer in answers]
+        for _, recordings in trials:
+            recordings.mkdir(exist_ok=True)
         with neighbour() if options.neighbour else nullcontext():
-            for turn in range(options.times):
-                recordings = options.keep / str(turn + 1)
-                recordings.mkdir(exist_ok=True)
-                results += pool.map(is_right, trials, [recordings] * len(trials))
-    result = f"{sum(results)} of {len(results)} runs have the right verdict and line"
-    yield Row([f"{len(sources)} programs under `watch`", result], all(results))
+            outcomes.update(pool.map(lambda it: outcome_of(it[0], built[it[0].name.split(".")[0]], it[1]), trials))
+    result = ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in OUTCOMES if outcomes[outcome])
+    return Row([f"{len(sources)} {title} under `watch`", f"{len(trials)} runs: {result}"], set(outcomes) == {RIGHT})
+
+
+def loops(options: Options) -> Iterator[Row]:
+    yield run_all("short loops", PROGRAMS, options)
+
+
+def lifelike(options: Options) -> Iterator[Row]:
+    yield run_all("lifelike programs", PROGRAMS / "lifelike", options)
