@@ -13,8 +13,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+
+from scoreboard.simulated import Program
 
 PAIR = "  - alloc: {name: a, size: 64 MiB}\n  - free: a\n"
 
@@ -31,7 +34,20 @@ def events(count: int) -> Iterator[tuple[bool, int, int]]:
             yield (True, *live[-1])
 
 
+def recording(allocations: int, stacks: int) -> bytes:
+    """A program whose 100 newest buffers are live, however long it runs."""
+    program, live = Program(random.Random(1)), deque[int]()
+    program.has_temporaries = False
+    for step in program.steps(allocations):
+        live.append(program.get(caller=step % stacks))
+        if len(live) > 100:
+            program.free(live.popleft())
+    return program.recording()
+
+
 def write_inputs(folder: Path) -> None:
+    for name, allocations, stacks in ("short", 100_000, 200), ("long", 1_000_000, 200), ("stacks", 200_000, 200_000):
+        (folder / f"{name}.memback").write_bytes(recording(allocations, stacks))
     (folder / "many").mkdir()
     for number in range(1000):
         (folder / f"many/{number}.yaml").write_text("steps:\n" + PAIR * 5)
@@ -68,6 +84,9 @@ def main() -> None:
         "run 1,000,000 repeats": f"{run} repeats.yaml",
         "import 1,000,000 RMM events": "import log.csv -o a.yaml",
         "import 1,000,000 PyTorch events": "import dump.pickle -o b.yaml",
+        "explain 100,000 allocations": "explain short.memback",
+        "explain 1,000,000 allocations, with the same live set": "explain long.memback",
+        "explain 200,000 allocations, each with a stack of its own": "explain stacks.memback",
     }
     with tempfile.TemporaryDirectory() as folder:
         # A child's peak starts from its parent's size, so this process has to stay small.

@@ -7,7 +7,8 @@ fn main() {
     // `include_dir!` cannot ask for a rebuild when the built-in suite changes.
     println!("cargo::rerun-if-changed=cases");
     println!("cargo::rerun-if-changed=src/build.rs");
-    println!("cargo::rerun-if-changed=src/record/hook");
+    println!("cargo::rerun-if-changed=src/capture/hook");
+    println!("cargo::rerun-if-changed=src/trace/codes.rs");
 
     let variable = |name: &str| std::env::var(name).unwrap_or_default();
     let hook = PathBuf::from(variable("OUT_DIR")).join("hook.so");
@@ -18,7 +19,7 @@ fn main() {
         return std::fs::write(hook, "").expect("cannot write to OUT_DIR");
     }
     let mut rustc = Command::new(variable("RUSTC"));
-    rustc.args(["src/record/hook/lib.rs", "--crate-name=memback_hook", "--crate-type=cdylib", "--edition=2024"]);
+    rustc.args(["src/capture/hook/lib.rs", "--crate-name=memback_hook", "--crate-type=cdylib", "--edition=2024"]);
     rustc.args(["-Copt-level=3", "-Clto", "-Cpanic=abort", "-Cforce-unwind-tables", "-Cstrip=symbols"]);
     // With libc left out, its symbols get no versions, and so the hook loads beside an older one than this machine's.
     // Before glibc 2.34, these two had some of its functions.

@@ -14,24 +14,28 @@ compile_error!("memback reads its meters from /proc, so it builds for Linux only
 #[cfg(test)]
 extern crate alloc;
 
+mod account;
 mod allocator;
+mod analysis;
 mod assertion;
+mod capture;
 mod case;
 mod cli;
 mod figures;
 mod files;
 mod harness;
+mod heap;
 mod judge;
 mod measure;
 mod model;
 mod platform;
-mod record;
 mod report;
 mod run;
 mod snapshot;
 mod system;
 mod text;
 mod tools;
+mod trace;
 mod units;
 mod version;
 mod worker;

@@ -1,6 +1,7 @@
 """Runs the checks and benchmarks that need a GPU, and prints the tables of docs/figures.md.
 
-Run it in an unpacked bundle. It needs nvcc and the frameworks, and `assertion` and `functions` need the wheel too.
+Run it in an unpacked bundle.
+It needs nvcc and the frameworks. `assertion`, `functions` and `notebook` need the wheel.
 It allocates no managed memory. It exits 1 if a check went wrong.
 """
 
@@ -15,8 +16,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import accounts
 import exports
 import functions
+import notebook
 import overhead
 import programs
 import speed
@@ -48,8 +51,15 @@ TABLES = [
             programs.loops,
             programs.lifelike,
             functions.functions,
+            notebook.notebook,
         ],
     ),
+    Table(
+        "Accounts",
+        ["allocator", "total / nvidia-smi", "peak / its own", "promised / returned"],
+        [accounts.accounts],
+    ),
+    Table("Holders", ["program", "holder", "promised / freed"], [accounts.holders]),
     Table("Speed", ["work", "run by", "time"], [speed.loop, speed.small, speed.frameworks]),
     Table(
         "The cost of watching",

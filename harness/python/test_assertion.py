@@ -75,7 +75,7 @@ def test_a_leak_that_is_rare_or_hidden_is_caught(project, function):
         (
             "s = types.SimpleNamespace(last=None)",
             "b = Buffer(); b.before, s.last = s.last, b",
-            "held by s.last.before,",
+            "held by s.last,",
         ),
         ("more = []", "kept.extend([Buffer()]); more.extend([Buffer()])", "; and by "),
         (
@@ -87,7 +87,7 @@ def test_a_leak_that_is_rare_or_hidden_is_caught(project, function):
         ("gc.disable()", "b = Buffer(); b.me = b", "cycles through Buffer objects, which only the cycle collector"),
     ],
 )
-def test_the_holder_is_the_shortest_chain(project, before, step, holder):
+def test_the_holder_is_what_the_user_would_drop(project, before, step, holder):
     assert holder in project.script(f"{START}{before}\ndef step(): {step}\nmemback.assert_no_leak(step)", exits=1)
 
 
@@ -197,7 +197,7 @@ def test_errors_pass_through_and_the_next_check_works(project):
             memback.assert_no_leak(lambda: kept.append(Buffer()))
         def interrupt(*arguments): raise KeyboardInterrupt
         with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Judge.current.attached, "holders", interrupt)
+            patch.setattr(Judge.current.attached, "find_holders", interrupt)
             memback.assert_no_leak(lambda: kept.append(Buffer()))
         memback.assert_no_leak(Buffer)
         """

@@ -30,5 +30,6 @@
 #include "cuda/kernels.c"
 #include "cuda/memory.c"
 #include "cuda/pools.c"
+#include "cuda/sharing.c"
 #include "cuda/streams.c"
 #include "cuda/vmm.c"

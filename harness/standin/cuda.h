@@ -13,6 +13,8 @@ typedef struct { int type, requestedHandleTypes; CUmemLocation location; char re
 typedef struct { CUmemLocation location; int flags; } CUmemAccessDesc;
 typedef struct { CUmemPoolProps poolProps; void *accessDescs; size_t accessDescCount, bytesize; CUdeviceptr dptr; } CUDA_MEM_ALLOC_NODE_PARAMS;
 typedef struct { size_t Width, Height; int Format; unsigned NumChannels; } CUDA_ARRAY_DESCRIPTOR;
+typedef struct { int type; long long reserved; union { CUDA_MEM_ALLOC_NODE_PARAMS alloc; CUdeviceptr free; }; } CUgraphNodeParams;
+typedef struct { int type; void *handle[2]; unsigned long long size; } CUDA_EXTERNAL_MEMORY_HANDLE_DESC;
 typedef struct { char reserved[64]; } CUipcMemHandle;
 
 enum {
@@ -69,3 +71,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *, CUgraph, unsigned long long)
 CUresult cuModuleLoadData(CUmodule *, const void *), cuModuleUnload(CUmodule), cuModuleGetFunction(CUfunction *, CUmodule, const char *);
 CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, void **, void **);
 CUresult cuIpcGetMemHandle(CUipcMemHandle *, CUdeviceptr), cuIpcOpenMemHandle(CUdeviceptr *, CUipcMemHandle, unsigned), cuIpcCloseMemHandle(CUdeviceptr);
+CUresult cuGraphAddNode(CUgraphNode *, CUgraph, const CUgraphNode *, size_t, CUgraphNodeParams *);
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *, void *, int), cuMulticastCreate(CUmemGenericAllocationHandle *, const void *);
+CUresult cuImportExternalMemory(void **, const CUDA_EXTERNAL_MEMORY_HANDLE_DESC *), cuDestroyExternalMemory(void *);
+CUresult cuGreenCtxCreate(void **, void *, CUdevice, unsigned), cuGreenCtxDestroy(void *);

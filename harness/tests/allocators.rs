@@ -26,11 +26,11 @@ fn with_library() -> Folder {
 #[case::cudarc("cudarc", String::new())]
 fn an_allocator_is_held_to_the_drivers_word(#[case] name: &str, #[case] options: String) {
     let folder = with_library().with("PYTORCH_NO_CUDA_MEMORY_CACHING", "1");
-    let (trimmed, untrimmed) = (for_allocator(name, "64 MiB", ", sync, trim"), for_allocator(name, "64 MiB", ""));
+    let (trimmed, untrimmed) = (for_allocator(name, "2 MiB", ", sync, trim"), for_allocator(name, "2 MiB", ""));
     assert_eq!(verdict(&folder.result(&trimmed, &options)), "pass");
     let cached = folder.result(&untrimmed, &options);
     assert_eq!(verdict(&cached), "leak, cached");
-    assert_eq!([&cached["end"]["used"], &cached["end"]["reserved"]], [0, 64 * MIB]);
+    assert_eq!([&cached["end"]["used"], &cached["end"]["reserved"]], [0, 2 * MIB]);
     assert_eq!(verdict(&folder.result(&trimmed, &format!("{options} --fault no-free"))), "leak, not-released");
 }
 

@@ -5,7 +5,7 @@ use rstest::rstest;
 use std::path::PathBuf;
 
 fn recorded(name: &str) -> Vec<u8> {
-    std::fs::read(repository(&format!("harness/recordings/{name}"))).unwrap()
+    std::fs::read(repository(&format!("harness/recordings/released/{name}"))).unwrap()
 }
 
 fn explain(content: impl AsRef<[u8]>) -> Ran {
@@ -14,7 +14,7 @@ fn explain(content: impl AsRef<[u8]>) -> Ran {
 
 /// The recordings among these have format 1, which every release must go on reading.
 #[rstest]
-fn what_a_sample_program_left_gets_its_verdict(#[files("harness/recordings/*.*.*")] path: PathBuf) {
+fn what_a_sample_program_left_gets_its_verdict(#[files("harness/recordings/released/*")] path: PathBuf) {
     let name = path.file_name().unwrap().to_str().unwrap();
     let ran = Folder::new().write("file", recorded(name)).run("explain file --format json");
     if name.contains(".fixed.") {
@@ -86,4 +86,58 @@ fn an_rmm_log_is_judged_by_size(#[case] fixed: bool, #[case] code: i32, #[case] 
         }
     }
     explain(log).exits(code).says(words);
+}
+
+#[test]
+fn the_quick_part_of_the_scoreboard_is_all_right() {
+    let mut scoreboard = Folder::new().program("python3");
+    scoreboard.env("MEMBACK", env!("CARGO_BIN_EXE_memback")).current_dir(repository("harness/scoreboard"));
+    Ran::of(scoreboard.args(["-B", "scoreboard.py", "--shapes", "540"])).exits(0).says("| Leaking shapes | 260 |");
+}
+
+#[test]
+fn a_heading_may_have_its_keys_in_any_order() {
+    let text = String::from_utf8(recorded("vmm_reference.leak.memback")).unwrap();
+    let rest = text.split_once('\n').unwrap().1;
+    explain(format!("{{ \"hooked\": true, \"subject\": \"a\", \"memback_recording\": 1 }}\n{rest}")).exits(1);
+}
+
+#[rstest]
+fn a_packed_snapshot_is_read(#[values("gzip", "lzma")] packer: &str) {
+    let folder = Folder::new();
+    folder.write("plain", recorded("torch_graph_per_length.leak.pickle"));
+    folder
+        .python(&format!("import {packer}; open('packed', 'wb').write({packer}.compress(open('plain', 'rb').read()))"));
+    assert_eq!(folder.run("explain packed").exits(1).out.replace("packed", "plain"), folder.run("explain plain").out);
+}
+
+#[test]
+fn an_rmm_log_may_have_times_since_the_epoch() {
+    let row = |at: u32| format!("7,{}.5,allocate,{:#x},4096,0\n", 1_700_000_000 + at, at << 20);
+    let log = format!("Thread,Time,Action,Pointer,Size,Stream\n{}", (1..40).map(row).collect::<String>());
+    explain(log).exits(1).says("grows by 4 KiB a second");
+}
+
+/// It has nothing on GPU 0. On GPU 1 a tensor of 2 MiB from before the history pins a segment of 1 GiB.
+const SNAPSHOT: &str = "import pickle
+def at(line): return [{'filename': 'train.py', 'line': line, 'name': 'step'}]
+blocks = [{'size': 2 << 20, 'requested_size': 2 << 20, 'state': 'active_allocated', 'frames': at(7)},
+          {'size': 1022 << 20, 'requested_size': 0, 'state': 'inactive', 'frames': []}]
+dump = {'segments': [{'device': 1, 'address': 1 << 40, 'total_size': 1 << 30, 'stream': 0, 'blocks': blocks}],
+        'device_traces': [[], []]}
+";
+
+#[rstest]
+#[case::with_no_history("", 3, "train.py:7, tensors")]
+#[case::with_a_failed_request(
+    "dump['device_traces'][1].append({'action': 'oom', 'size': 1023 << 20, 'device_free': 9 << 20, 'stream': 0, 'frames': at(9)})",
+    1,
+    "1023 MiB was asked for at train.py:9; it would have fitted, but 1022 MiB is stranded"
+)]
+fn a_snapshot_has_an_account_of_each_gpu(#[case] history: &str, #[case] code: i32, #[case] words: &str) {
+    let folder = Folder::new();
+    folder.python(&format!("{SNAPSHOT}{history}\npickle.dump(dump, open('dump', 'wb'))"));
+    folder.run("explain dump").exits(code).says("GPU 1").says(words);
+    let end = folder.run("explain dump --format json").json()["accounts"].as_array().unwrap().last().unwrap().clone();
+    assert_eq!([&end["gpu"], &end["live"], &end["stranded"], &end["total"]], [1, 2 * MIB, 1022 * MIB, 1024 * MIB]);
 }

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use syn::visit::Visit;
 
 /// Each module may use only those before it, so there can be no cycle.
-const LAYERS: &str = "text units figures version model files system case judge platform allocator measure workload \
-    record worker snapshot run report tools assertion cli harness";
+const LAYERS: &str = "text units figures version model files system case trace heap judge account platform \
+    allocator measure workload capture analysis worker snapshot run report tools assertion cli harness";
 
 /// A source file, without its unit tests.
 struct File {
@@ -54,13 +54,13 @@ fn each_layer_uses_only_those_before_it() {
 }
 
 #[rstest]
-#[case::pure("model judge", &["std::fs", "std::io", "std::env", "std::thread", "Command::", "Instant", "crate::files", "crate::system"])]
+#[case::pure("model heap judge account", &["std::fs", "std::io", "std::env", "std::thread", "std::time::Instant", "Command::", "crate::files", "crate::system"])]
 #[case::knows_no_step("platform measure", &["Action", "Step ", "case::Case", "case::*"])]
 #[case::knows_no_case("measure", &["crate::case"])]
 #[case::starts_no_process("measure workload", &["std::process", "Command::new"])]
 #[case::sees_no_simulator("judge measure workload worker", &["simulated", "Sim", "Cuda", "Card::"])]
 #[case::names_no_library("measure workload worker run report cli", &["== \"jax", "== \"torch", "== \"cupy", "== \"numba", "== \"driver"])]
-#[case::is_safe("model case judge measure workload worker snapshot run report tools assertion cli harness", &["unsafe {", "unsafe fn", "unsafe impl"])]
+#[case::is_safe("model case trace heap judge account measure workload analysis worker snapshot run report tools assertion cli harness", &["unsafe {", "unsafe fn", "unsafe impl"])]
 fn a_layer_keeps_its_rule(#[case] layers: &str, #[case] forbidden: &[&str]) {
     for file in sources().iter().filter(|file| layers.split(' ').any(|layer| layer == file.layer)) {
         for word in forbidden {

@@ -79,7 +79,7 @@ fn each_link_leads_to_a_file_and_a_heading() {
 #[test]
 fn the_help_has_each_command_once_under_a_situation() {
     let folder = Folder::new();
-    let help = folder.run("--help").exits(0).says("My program's memory grows:").out;
+    let help = folder.run("--help").exits(0).says("My program's memory grows, ").out;
     let completions = folder.run("completions fish").out;
     let commands = completions.lines().filter(|line| line.contains("__fish_memback_needs_command\" -f -a"));
     let commands: Vec<&str> = commands.filter_map(|line| line.split('"').nth(3)).collect();

@@ -67,7 +67,7 @@ fn its_json_and_exit_codes_are_still_given(#[values("run", "check", "list", "dif
 #[test]
 fn a_worker_of_protocol_1_still_runs_cases() {
     let folder = with_the_samples(Folder::standin());
-    let freed = "allocators: [old]\nsteps: [alloc: {name: a, size: 64 MiB}, touch: a, free: a";
+    let freed = "allocators: [old]\nsteps: [alloc: {name: a, size: 2 MiB}, touch: a, free: a";
     let verdict_of = |end: &str| verdict(&folder.result(&format!("{freed}{end}]"), "--worker 'old=python3 worker.py'"));
     assert_eq!((verdict_of(", trim"), verdict_of("")), ("pass".into(), "leak, cached".into()));
 }

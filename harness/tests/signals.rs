@@ -23,7 +23,7 @@ fn workers_and_children_die_with_the_supervisor(#[values(Signal::SIGINT, Signal:
         .write("hang.yaml", "steps: [process: {steps: [alloc: {name: a, size: 1}, free: a]}]")
         .write("cases/a.yaml", CLEAN);
     let mut run = folder.spawn("run hang.yaml --fault hang");
-    eventually("a supervisor, a worker and its child", || running_in(&folder) == 3);
+    eventually("a supervisor, a worker and its child", || running_in(&folder) >= 3);
     let holder = format!("process {} running hang::driver", run.id());
     Ran::of(folder.command("run").env("MEMBACK_LOCK_WAIT", "100ms")).exits(3).says("inconclusive").says(&holder);
     kill(Pid::from_raw(run.id() as i32), signal).unwrap();

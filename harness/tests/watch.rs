@@ -1,8 +1,11 @@
 //! `memback watch` on programs that use the stand-in library.
 
+mod accounts;
 mod failures;
 mod frameworks;
+mod holders;
 mod libraries;
+mod out_of_memory;
 mod privacy;
 mod python;
 mod recordings;

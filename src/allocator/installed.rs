@@ -167,7 +167,8 @@ impl Installed {
 
     fn found(&self) -> &Result<Found, String> {
         self.found.get_or_init(|| {
-            let output = output_of(Command::new(&self.python).args(["-c", include_str!("python/find.py")]))?;
+            let output =
+                output_of(Command::new(&self.python).args(["-c", include_str!("../python/adapters/find.py")]))?;
             // A `sitecustomize` may have printed something too.
             let mut lines = output.split(|byte| *byte == b'\n');
             lines.find_map(|line| serde_json::from_slice(line).ok()).ok_or_else(|| "it is not Python 3".into())

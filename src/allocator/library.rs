@@ -80,7 +80,7 @@ impl Backend for WithLibrary {
             }
             CodeOp::Drop { id } => drop(self.results.remove(id)),
             // The recorder is loaded into this process directly, and native code does not say who holds what.
-            CodeOp::Attach { .. } | CodeOp::Holders { .. } => {}
+            CodeOp::Attach { .. } | CodeOp::Holders => {}
         }
         Ok(Reply::default())
     }

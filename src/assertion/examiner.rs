@@ -1,13 +1,13 @@
 //! Has a function called until the answer is clear, in a process that memback did not start.
 
+use crate::analysis::{Attached, Report};
 use crate::case::DEFAULT_TIMEOUT;
 use crate::figures::rounded_bytes;
 use crate::measure::{Budget, Recorder, until_clear};
 use crate::model::{OpError, Verdict};
 use crate::platform::{Device, Gpu, Host, Observer};
-use crate::record::{Attached, Findings, Heading, LiveBuffers};
-use crate::report;
 use crate::text::without_commands;
+use crate::trace::Heading;
 use crate::units::Size;
 use std::time::{Duration, Instant};
 
@@ -27,8 +27,9 @@ pub trait Subject {
     /// Holds this much device memory more than it otherwise would.
     fn hold(&mut self, size: i64) -> Result<(), Abandoned>;
 
-    fn holders(&mut self, _sites: LiveBuffers) -> Result<Vec<Option<String>>, Abandoned> {
-        Ok(Vec::new())
+    /// Writes down what holds its buffers, if it can tell.
+    fn find_holders(&mut self) -> Result<(), Abandoned> {
+        Ok(())
     }
 }
 
@@ -38,11 +39,12 @@ pub struct Question {
     pub timeout: Duration,
     /// The most device memory that a round may add at once.
     pub peak: Option<Size>,
+    pub ignore: Vec<String>,
 }
 
 impl Question {
     pub fn about(name: String) -> Question {
-        Question { name, rounds: 0, timeout: DEFAULT_TIMEOUT, peak: None }
+        Question { name, rounds: 0, timeout: DEFAULT_TIMEOUT, peak: None, ignore: Vec::new() }
     }
 }
 
@@ -70,7 +72,8 @@ impl Examiner {
     }
 
     /// The recorder must have been restarted. A function that does not use the GPU is called only once.
-    pub fn examine(&mut self, question: &Question, subject: &mut dyn Subject) -> Result<Findings, Abandoned> {
+    pub fn examine(&mut self, question: &Question, subject: &mut dyn Subject) -> Result<Report, Abandoned> {
+        self.recorder.ignore(&question.ignore);
         self.recorder.begin();
         subject.round()?;
         self.recorder.end_round(None);
@@ -80,11 +83,22 @@ impl Examiner {
         }
         let heading =
             Heading { subject: question.name.clone(), machine: Some(self.host.machine(self.gpu())), hooked: true };
-        let mut findings = self.recorder.findings(heading, false, |sites| subject.holders(sites))?;
-        if let Some(budget) = question.peak.filter(|_| findings.verdict == Verdict::Pass) {
-            hold_to_the_budget(&mut findings, budget.on(self.gpu().total));
+        let mut report = self.recorder.report(heading, false, || subject.find_holders())?;
+        // The recorder came late to this process, so it cannot say where all of its memory is.
+        report.accounts.clear();
+        if report.verdict == Verdict::Pass {
+            report.advice.clear();
         }
-        Ok(findings)
+        if let Some(budget) = question.peak.filter(|_| report.verdict == Verdict::Pass) {
+            hold_to_the_budget(&mut report, budget.on(self.gpu().total));
+        }
+        Ok(report)
+    }
+
+    /// The driver's figure for the process, where that can be told.
+    pub fn usage(&mut self, subject: &mut dyn Subject) -> Option<i64> {
+        self.find_the_process(subject).ok()?;
+        self.witness.as_ref()?.1.per_process()
     }
 
     fn gpu(&self) -> &Gpu {
@@ -124,22 +138,22 @@ impl Examiner {
     }
 }
 
-fn hold_to_the_budget(findings: &mut Findings, budget: i64) {
-    match findings.repeated.and_then(|repeated| repeated.peak) {
-        Some(peak) if peak <= budget => findings.reason += &format!(", and the peak is {}", rounded_bytes(peak)),
+fn hold_to_the_budget(report: &mut Report, budget: i64) {
+    match report.repeated.and_then(|repeated| repeated.peak) {
+        Some(peak) if peak <= budget => report.reason += &format!(", and the peak is {}", rounded_bytes(peak)),
         Some(peak) => {
             let [peak, over, budget] = [peak, peak - budget, budget].map(rounded_bytes);
-            findings.verdict = Verdict::Fail;
-            findings.reason = format!("the peak is {peak}, which is {over} over the budget of {budget}");
+            report.verdict = Verdict::Fail;
+            report.reason = format!("the peak is {peak}, which is {over} over the budget of {budget}");
         }
         None => {
-            findings.verdict = Verdict::Inconclusive;
-            findings.reason = "nothing grows, but the peak of JAX's arrays cannot be seen".into();
+            report.verdict = Verdict::Inconclusive;
+            report.reason = "nothing grows, but the peak of JAX's arrays cannot be seen".into();
         }
     }
 }
 
 /// The report as a test runner shows it.
-pub fn plain_text(findings: &Findings) -> String {
-    without_commands(anstream::adapter::strip_str(&report::findings::text(findings)).to_string().trim_end())
+pub fn plain_text(report: &Report) -> String {
+    without_commands(anstream::adapter::strip_str(&crate::report::program::text(report, false)).to_string().trim_end())
 }

@@ -1,6 +1,7 @@
-//! `assert_no_leak`: judges a function within the user's own test, in Rust or in Python.
+//! Within the user's own process: `assert_no_leak`, in Rust or in Python, and Python's `account`.
 
 mod examiner;
+mod present;
 mod python;
 mod rust;
 

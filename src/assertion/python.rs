@@ -4,28 +4,39 @@
 //! Both come from one wheel, so these messages have no version.
 
 use super::examiner::{Abandoned, Examiner, Question, Subject, plain_text, real_host};
+use super::present::{Inventory, Present};
+use crate::analysis::Attached;
 use crate::model::{Error, Exit};
 use crate::platform::Device;
-use crate::record::{Attached, LiveBuffers};
-use crate::report;
+use crate::report::present;
 use crate::units::{Size, parse_duration};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::io::Write;
 
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Request {
+    Check(Check),
+    /// Records until the next check.
+    Follow {},
+    Account(Inventory),
+}
+
 /// The options of one check, as the user wrote them.
 #[derive(Deserialize)]
-struct Request {
+struct Check {
     name: String,
     rounds: Option<u64>,
     timeout: Option<String>,
     peak: Option<String>,
+    ignore: Vec<String>,
 }
 
-impl Request {
+impl Check {
     fn question(self) -> Result<Question, String> {
         let mut question = Question::about(self.name);
-        question.rounds = self.rounds.unwrap_or_default();
+        (question.rounds, question.ignore) = (self.rounds.unwrap_or_default(), self.ignore);
         if let Some(text) = self.timeout {
             question.timeout = parse_duration(&text).map_err(|error| format!("timeout: {error}"))?;
         }
@@ -66,9 +77,8 @@ impl Subject for Package {
         self.ask(json!({"do": "hold", "size": size})).map(drop)
     }
 
-    fn holders(&mut self, sites: LiveBuffers) -> Result<Vec<Option<String>>, Abandoned> {
-        let mut answer = self.ask(json!({"do": "holders", "sites": sites}))?;
-        Ok(serde_json::from_value(answer["holders"].take()).unwrap_or_default())
+    fn find_holders(&mut self) -> Result<(), Abandoned> {
+        self.ask(json!({"do": "holders"})).map(drop)
     }
 }
 
@@ -82,11 +92,20 @@ pub fn judge_for_python() -> Result<Exit, Error> {
         }
     };
     Package.tell(json!({"ready": true}));
+    let mut present = Present::default();
     while let Some(request) = Package.listen() {
-        match serde_json::from_value(request).map_err(|error| error.to_string()).and_then(Request::question) {
-            Ok(question) => answer(&mut examiner, &question),
-            Err(mistake) => Package.tell(json!({"mistake": mistake})),
-        }
+        let done = serde_json::from_value(request).map_err(|error| error.to_string()).and_then(|request| {
+            match request {
+                Request::Check(check) => answer(&mut examiner, &check.question()?),
+                Request::Follow {} => {
+                    examiner.recorder.restart();
+                    Package.tell(json!({}));
+                }
+                Request::Account(inventory) => give_an_account(&mut examiner, &mut present, &inventory),
+            }
+            Ok(())
+        });
+        done.unwrap_or_else(|mistake| Package.tell(json!({"mistake": mistake})));
     }
     Ok(Exit::Fine)
 }
@@ -106,10 +125,17 @@ fn start() -> Result<Examiner, Value> {
 
 fn answer(examiner: &mut Examiner, question: &Question) {
     examiner.recorder.restart();
-    let findings = Package.ask(json!({"do": "prepare"})).and_then(|_| examiner.examine(question, &mut Package));
+    let report = Package.ask(json!({"do": "prepare"})).and_then(|_| examiner.examine(question, &mut Package));
     examiner.recorder.pause();
-    if let Ok(findings) = findings {
-        let (report, text) = (report::findings::json(&findings), plain_text(&findings));
+    if let Ok(report) = report {
+        let (report, text) = (crate::report::program_json::json(&report), plain_text(&report));
         Package.tell(json!({"report": report, "text": text, "used_gpu": examiner.recorder.has_seen_use()}));
     }
+}
+
+fn give_an_account(examiner: &mut Examiner, present: &mut Present, inventory: &Inventory) {
+    let usage = examiner.usage(&mut Package);
+    let report = examiner.recorder.with_the_heap(|heap| present.report(heap, inventory, usage));
+    Package
+        .tell(json!({"data": present::json(&report), "text": present::text(&report), "html": present::html(&report)}));
 }

@@ -1,9 +1,10 @@
 //! For a Rust test. The closure, the hook and the judge are all in its process.
 
 use super::examiner::{Abandoned, Examiner, Question, Subject, plain_text, real_host};
+use crate::analysis::Attached;
+use crate::capture::Loaded;
 use crate::model::Verdict;
 use crate::platform::Device;
-use crate::record::{Attached, Loaded};
 use std::panic::Location;
 use std::sync::{Mutex, PoisonError};
 
@@ -63,11 +64,11 @@ fn examine(question: &Question, function: &mut dyn FnMut()) -> Result<(), String
         None => started.insert(start().map_err(|reason| format!("memback has no answer: {reason}"))?),
     };
     examiner.recorder.restart();
-    let findings = examiner.examine(question, &mut Closure { function, hook });
+    let report = examiner.examine(question, &mut Closure { function, hook });
     examiner.recorder.pause();
-    match findings {
-        Ok(findings) if findings.verdict == Verdict::Pass => Ok(()),
-        Ok(findings) => Err(plain_text(&findings)),
+    match report {
+        Ok(report) if report.verdict == Verdict::Pass => Ok(()),
+        Ok(report) => Err(plain_text(&report)),
         Err(Abandoned) => Err("memback has no answer".into()),
     }
 }

@@ -68,6 +68,7 @@ pub const CASE: Keys = &[
     ("requires", Map(REQUIRES)),
     ("env", Type::Env),
     ("timeout", Text),
+    ("ignore", NAMES),
 ];
 pub const RANGE: Keys = &[("from", Text), ("to", Text), ("step", Text)];
 pub const ENDS: Keys = &after_meters::<{ ENDS_METERS + 3 }>(&[("within", Text), ("only", NAMES), ("steady", Switch)]);
@@ -78,7 +79,7 @@ pub const KNOWN: Keys = &[
     ("allocator", Text),
     ("version", Text),
     ("verdict", Word(&["leak", "fail"])),
-    ("cause", Word(Cause::VARIANTS)),
+    ("cause", Word(Cause::OF_A_LEAK)),
     ("at_most", Text),
     ("reason", Text),
 ];

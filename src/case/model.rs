@@ -106,6 +106,8 @@ pub struct Case {
     pub requires: Requires,
     pub env: BTreeMap<String, String>,
     pub timeout: Option<Duration>,
+    /// The sites of its code at which growth is meant.
+    pub ignore: Vec<String>,
     /// Worked out from the steps by the parser.
     pub needs: Needs,
     /// The labels of the steps that differ from pass to pass, by row.

@@ -6,7 +6,7 @@ use super::parse_keys::expectation;
 use super::parse_step::{Expansion, StepParser};
 use super::yaml::{self, Node, Value};
 use super::{Case, Code, ENV_NAMES, Ends, Expect, Known, Needs, Requires, Wrong, check, grammar};
-use crate::model::{Mistake, Parsed, Pos};
+use crate::model::{Cause, Mistake, Parsed, Pos};
 use crate::text::{is_active, quoted, suggest};
 use crate::version::Range;
 use std::collections::BTreeMap;
@@ -66,11 +66,15 @@ fn keys(root: &Node, mistakes: &Mistakes) -> Option<(Case, Option<Pos>)> {
         requires: fields.get("requires").and_then(|node| requires(node, mistakes, &mut warnings)).unwrap_or_default(),
         env: fields.optional("env", |node| env(node, mistakes)).unwrap_or_default(),
         timeout: fields.optional("timeout", Node::duration),
+        ignore: fields.many("ignore", |node| node.text().map(Into::into)),
         warnings,
         ..Case::default()
     };
     if let Some(node) = fields.get("allocators").filter(|node| node.items().is_empty()) {
         mistakes.add(node.at.mistake("`allocators` is empty").help("name at least one, or leave the key out"));
+    }
+    if let Some(node) = fields.get("ignore").filter(|_| fields.get("code").is_none()) {
+        mistakes.add(node.at.mistake("`ignore` names sites of a case's `code`, and this has none"));
     }
     Some((case, fields.get("rounds").map(|node| node.at)))
 }
@@ -170,7 +174,11 @@ fn known(node: &Node, in_file: bool, mistakes: &Mistakes, warnings: &mut Vec<Mis
         driver: fields.optional("driver", |node| range(node, warnings)),
         allocator: fields.optional("allocator", Node::label),
         version: fields.optional("version", |node| range(node, warnings)),
-        wrong: if fails { Wrong::Fail } else { Wrong::Leak(fields.optional("cause", Node::word)) },
+        wrong: if fails {
+            Wrong::Fail
+        } else {
+            Wrong::Leak(fields.optional("cause", |node| node.one_of(Cause::OF_A_LEAK).and_then(|_| node.word())))
+        },
         at_most: fields.optional("at_most", Node::size),
         reason: fields.optional("reason", Node::string).unwrap_or_else(|| "no reason given".into()),
     })

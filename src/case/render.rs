@@ -373,6 +373,7 @@ impl Case {
             .maybe("env", (!env.0.is_empty()).then(|| env.flow()))
             .maybe("rounds", self.rounds)
             .maybe("ends", ends)
+            .maybe("ignore", list(self.ignore.iter().map(|site| scalar(site))))
             .maybe("should", self.should);
         let mut out: String = head.0.iter().map(|(key, value)| format!("{key}: {value}\n")).collect();
         for (key, steps) in [("setup:\n", &self.setup), ("steps:\n", &self.steps)] {

@@ -1,14 +1,14 @@
 //! `memback call`. It makes a case of one function, and runs that.
 
-use super::common::{Done, Format, note, one_allocator, say, tell};
-use super::findings::{ReportArgs, spare};
+use super::common::{Done, note, one_allocator, say, tell};
+use super::program::{ReportArgs, ReportFormat, spare};
 use crate::allocator::DRIVER;
+use crate::analysis::Report;
 use crate::case::{Action, Argument, Call, Case, Code, ENV_NAMES, Ends, Expect, Name, Step};
 use crate::model::{Error, Exit, Language, Mistake, Verdict};
-use crate::record::{Findings, Heading};
-use crate::report;
 use crate::run::{Loaded, Outcome, Probe, Runner, Settings, SettingsArgs, Test};
 use crate::text::{inert_lines, quoted};
+use crate::trace::Heading;
 use crate::units::parse_duration;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -16,7 +16,7 @@ use std::time::Duration;
 /// What the case calls the result of the set-up function.
 const STATE: &str = "state";
 
-/// Call one function again and again, and name the line at which its GPU memory grows
+/// Call one function again and again, and say whether its GPU memory grows, where, and what holds it
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -71,9 +71,9 @@ impl Args {
         let mut runner = Runner::new(&settings, &probe, None);
         runner.attempts_once = true;
         let mut outcome = runner.run(&Test::asked_for(loaded, &allocator, &settings, &probe)?);
-        let Some(mut findings) = outcome.findings.take() else { return self.without_findings(&outcome, &probe) };
-        findings.heading = self.heading(&probe);
-        self.report.deliver(*findings)
+        let Some(mut report) = outcome.report.take() else { return self.without_report(&outcome, &probe) };
+        report.heading = self.heading(&probe);
+        self.report.deliver(*report)
     }
 
     fn heading(&self, probe: &Probe) -> Heading {
@@ -115,12 +115,13 @@ impl Args {
             ends: vec![Ends { steady: true, no_growth: true, expect: Expect::default() }],
             env: env.collect(),
             timeout: self.timeout,
+            ignore: self.report.ignore.clone(),
             ..Case::default()
         })
     }
 
     /// The code did not load, failed, or could not run here.
-    fn without_findings(&self, outcome: &Outcome, probe: &Probe) -> Done {
+    fn without_report(&self, outcome: &Outcome, probe: &Probe) -> Done {
         let Some(problem) = outcome.judgement.problems.last() else {
             let reason = outcome.judgement.reason.as_deref().unwrap_or_default();
             return Err(Error::NoAnswer(format!("{} was not judged: {reason}", self.target)));
@@ -135,12 +136,12 @@ impl Args {
             tell(&details);
             return Err(Error::Input(format!("{}: {reason}", self.target)));
         }
-        if self.report.format == Format::Json {
+        if self.report.format == ReportFormat::Json {
             tell(&details);
-            let findings = Findings::without_sites(Verdict::Fail, reason, self.heading(probe));
-            return self.report.deliver(findings);
+            let report = Report::without_sites(Verdict::Fail, reason, self.heading(probe));
+            return self.report.deliver(report);
         }
-        say(&format!("{details}{}", report::findings::verdict_line(Verdict::Fail, reason)));
+        say(&format!("{details}{}", crate::report::program::verdict_line(Verdict::Fail, reason)));
         Ok(Exit::Wrong)
     }
 }

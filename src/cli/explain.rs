@@ -1,17 +1,29 @@
 //! `memback explain`.
 
 use super::common::{Done, progress};
-use super::findings::{ProgramArgs, ReportArgs, spare};
-use crate::record::Ledger;
-use std::path::PathBuf;
+use super::program::{ProgramArgs, ReportArgs, spare};
+use crate::analysis::Report;
+use crate::capture::ask_the_watch_of;
+use crate::heap::Heap;
+use crate::model::Error;
+use crate::trace::{self, Gpus};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// Name the line at which memory grows in a recording, a PyTorch memory snapshot or an RMM log, with no GPU
+/// Say where the GPU memory is, and whether it grows, in a recording, a PyTorch memory snapshot or an RMM log
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  memback explain run.memback --html memory.html\n  memback explain dump.pickle")]
+#[command(after_help = "\
+Examples:
+  memback explain run.memback --html memory.html
+  memback explain dump.pickle
+  memback explain --pid 4711")]
 pub struct Args {
     /// What `memback watch -o` or torch.cuda.memory._dump_snapshot wrote, or the log. It is read as data, never executed
-    file: PathBuf,
+    #[arg(required_unless_present = "pid")]
+    file: Option<PathBuf>,
+    /// Instead, ask the `memback watch` that is recording this process. It goes on running
+    #[arg(long, value_name = "N", conflicts_with_all = ["file", "gpu", "ignore", "fail_on_never_freed"])]
+    pid: Option<u32>,
     /// Which GPU of a PyTorch snapshot [default: all]
     #[arg(long, value_name = "N")]
     gpu: Option<usize>,
@@ -23,12 +35,25 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Done {
-        spare("--html", self.report.html.as_deref(), [&*self.file])?;
+        spare("--html", self.report.html.as_deref(), self.file.as_deref())?;
+        self.report.deliver(match &self.file {
+            Some(file) => self.read(file)?,
+            None => ask(self.pid.unwrap_or_default())?,
+        })
+    }
+
+    fn read(&self, file: &Path) -> Result<Report, Error> {
         let bar = progress(None).with_message("reading");
         bar.enable_steady_tick(Duration::from_millis(100));
-        let mut ledger = Ledger::default();
-        let heading = crate::tools::import::entries(&self.file, self.gpu, &mut |entry| ledger.take(entry))?;
-        drop(bar);
-        self.report.deliver(self.program.findings(&ledger, &heading))
+        let mut heap = Heap::default();
+        let origin =
+            trace::read(file, "explain", self.gpu.map_or(Gpus::All, Gpus::Only), &mut |entry| heap.take(entry))?;
+        Ok(Report::of(&heap, origin.heading, &self.program.options(&self.report)))
     }
+}
+
+fn ask(pid: u32) -> Result<Report, Error> {
+    let failed = |why: String| Error::Input(format!("cannot explain process {pid}: {why}"));
+    let answer = ask_the_watch_of(pid).map_err(|error| failed(error.to_string()))?;
+    serde_json::from_slice(&answer).map_err(|_| failed("its watch has ended, or is another version of memback".into()))
 }

@@ -6,10 +6,10 @@ use std::fmt::Write;
 /// Each command with a line that fits beside it. Its own help says more.
 const SITUATIONS: [(&str, &[(&str, &str)]); 4] = [
     (
-        "My program's memory grows",
+        "My program's memory grows, has not come back, or ran out",
         &[
-            ("watch", "Run a program, and name the line at which its GPU memory grows"),
-            ("call", "Do the same for one function, and say what holds the memory"),
+            ("watch", "Run a program, and say where its GPU memory is, whether it grows, and what holds it"),
+            ("call", "Do the same for one function"),
             ("explain", "Do the same for a recording, a PyTorch snapshot or an RMM log"),
         ],
     ),
@@ -29,7 +29,7 @@ const SITUATIONS: [(&str, &[(&str, &str)]); 4] = [
     (
         "We are upgrading the driver or a library",
         &[
-            ("diff", "Say what got worse, and what was not tested"),
+            ("diff", "Say what got worse and what was not tested, or compare two runs of a program"),
             ("accept", "Store the new snapshots"),
             ("history", "Show every stored version side by side"),
             ("bisect", "Find the release that changed a case"),

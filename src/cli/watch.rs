@@ -1,18 +1,23 @@
 //! `memback watch`.
 
-use super::common::{Done, Format, tell};
-use super::findings::{ProgramArgs, ReportArgs, spare};
+use super::common::{Done, tell};
+use super::program::{ProgramArgs, ReportArgs, ReportFormat, spare};
+use crate::analysis::{Report, Searches};
+use crate::capture::{Listener, Target, Watch};
+use crate::heap::Heap;
+use crate::judge::Options;
 use crate::model::Error;
 use crate::platform::Device;
-use crate::record::{Entry, Heading, Ledger, Options, Recording, Target, Watch, command_line};
 use crate::report;
 use crate::run::{Probe, Settings, SettingsArgs};
+use crate::trace::{Entry, Heading, Recording, command_line};
 use crate::units::parse_duration;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-/// Run a program, and name the line at which its GPU memory grows
+/// Run a program, and say where its GPU memory is, whether it grows, and what holds it
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -73,28 +78,16 @@ impl Args {
             hooked: self.pid.is_none() && !self.no_record,
         };
 
-        let mut recording = self.output.as_ref().map(|path| Recording::create(path, &heading)).transpose()?;
-        let mut ledger = Ledger::default();
-        let mut next_progress = self.progress.as_secs_f64();
-        let mut take = |mut entry: Entry| {
-            if let Entry::Stack { frames, .. } = &mut entry {
-                self.report.leave_out_the_source(frames);
-            }
-            recording.iter_mut().for_each(|recording| recording.add(&entry));
-            if let Entry::Sample(sample) = &entry
-                && sample.seconds >= next_progress
-            {
-                next_progress = sample.seconds + self.progress.as_secs_f64();
-                tell(&report::findings::progress(&ledger.findings(&heading, Options::default())));
-            }
-            ledger.take(entry);
-        };
-        let watch = Watch { gpus, interval: self.interval, within: self.within, take: &mut take };
+        let recording = self.output.as_ref().map(|path| Recording::create(path, &heading)).transpose()?;
+        let (options, next_progress) = (self.program.options(&self.report), self.progress.as_secs_f64());
+        let (heap, searches) = Default::default();
+        let mut watcher = Watcher { args: &self, heading: &heading, options, recording, heap, next_progress, searches };
+        let watch = Watch { gpus, interval: self.interval, within: self.within, listener: &mut watcher };
         let verb = if self.pid.is_some() { "watch" } else { "run" };
         watch.run(self.target()).map_err(|error| Error::io(verb, heading.subject.as_ref(), error))?;
 
-        let saved = recording.map(Recording::finish).transpose();
-        let exit = self.report.deliver(self.program.findings(&ledger, &heading))?;
+        let saved = watcher.recording.take().map(Recording::finish).transpose();
+        let exit = self.report.deliver(watcher.report())?;
         saved.map(|_| exit)
     }
 
@@ -111,9 +104,51 @@ impl Args {
         }
         let mut command = std::process::Command::new(&self.command[0]);
         command.args(&self.command[1..]);
-        if self.report.format == Format::Json {
+        if self.report.format != ReportFormat::Text {
             command.stdout(std::io::stderr());
         }
         Target::Program { command: command.into(), hooked: !self.no_record }
+    }
+}
+
+/// Takes in the entries of a watch.
+struct Watcher<'a> {
+    args: &'a Args,
+    heading: &'a Heading,
+    options: Options,
+    recording: Option<Recording>,
+    heap: Heap,
+    /// In seconds.
+    next_progress: f64,
+    searches: Searches,
+}
+
+impl Watcher<'_> {
+    fn report(&self) -> Report {
+        Report::of(&self.heap, self.heading.clone(), &self.options)
+    }
+}
+
+impl Listener for Watcher<'_> {
+    fn take(&mut self, mut entry: Entry) {
+        if let (Entry::Stack { frames, .. }, true) = (&mut entry, self.args.report.no_source) {
+            frames.iter_mut().for_each(|frame| Arc::make_mut(frame).source.clear());
+        }
+        self.recording.iter_mut().for_each(|recording| recording.add(&entry));
+        if let Entry::Sample(sample) = &entry
+            && sample.seconds >= self.next_progress
+        {
+            self.next_progress = sample.seconds + self.args.progress.as_secs_f64();
+            tell(&report::program::progress(&self.report()));
+        }
+        self.heap.take(entry);
+    }
+
+    fn wants_holders(&mut self) -> Vec<u32> {
+        self.searches.due(&self.heap, &self.options)
+    }
+
+    fn report_so_far(&self) -> Vec<u8> {
+        serde_json::to_vec(&Report { is_so_far: true, ..self.report() }).unwrap_or_default()
     }
 }

@@ -89,6 +89,7 @@ fn what_came_next(cause: Cause, further: Option<Further>) -> String {
         Growth::Levelled if cause == Cause::OneTime => format!("; it rose again and levelled off, with {ruled_out}"),
         Growth::CannotTell if cause == Cause::Growing => format!("; {rounds} were too few to rule out that it goes on"),
         _ if per_round > 0 => format!("; each further round adds {}", rounded_bytes(per_round)),
+        Growth::Grows if cause == Cause::Growing => "; each further round loses more of what is named below".into(),
         _ => format!("; {rounds} added nothing"),
     }
 }
@@ -121,7 +122,9 @@ fn next_step(cause: Cause, culprit: Option<&Culprit>, further: Option<Further>) 
         Cause::Growing if further.is_some_and(|further| further.growth == Growth::CannotTell) => {
             "raise `timeout`, so that more rounds can tell a leak from a one-time cost"
         }
-        Cause::Growing => "no buffer of the case has it: `memback shrink` finds the step that loses it",
+        Cause::Growing | Cause::OutOfMemory => {
+            "no buffer of the case has it: `memback shrink` finds the step that loses it"
+        }
     }
 }
 

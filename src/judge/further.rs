@@ -1,7 +1,8 @@
 //! What further rounds show, over all the meters, and what size of leak they rule out.
 
-use super::{Growth, Series, Trend};
+use super::{Growth, Trend};
 use crate::figures::{how_many, rounded_bytes};
+use crate::model::Floor;
 use serde::{Deserialize, Serialize};
 
 /// The leaks that some rounds would have shown.
@@ -39,7 +40,7 @@ pub struct Further {
 /// One meter's figures at the ends of rounds, and how much a leak can lose before that meter moves.
 #[derive(Clone, Debug)]
 pub struct Tracked {
-    pub series: Series,
+    pub floor: Floor,
     /// The bytes that can be lost with no change in the figure.
     pub room: i64,
     /// The least that a round can lose.
@@ -63,8 +64,8 @@ fn quiet_from(trend: &Trend, first_round: u64) -> u64 {
 }
 
 /// A fall alone is no wave. A loss before these rounds must still have had twice its time to come again.
-fn has_only_fallen_for_long(series: &Series, first_round: u64, last_round: u64) -> bool {
-    let lost_at = series.last_increase();
+fn has_only_fallen_for_long(floor: &Floor, first_round: u64, last_round: u64) -> bool {
+    let lost_at = floor.last_increase();
     lost_at <= first_round && last_round - lost_at >= 2 * lost_at
 }
 
@@ -74,11 +75,11 @@ pub fn judge_further(meters: &[&Tracked], first_round: u64, last_round: u64) -> 
     let ruled_out = RuledOut { rounds, under: 0 };
     let mut found = Further { growth: Growth::Flat, rounds, per_round: 0, ruled_out, cut_short: false };
     for meter in meters {
-        let trend = meter.series.trend();
+        let trend = Trend::of(&meter.floor);
         let rose_again = trend.last_rise() > first_round;
         let growth = match trend.growth {
             Growth::Grows => Growth::Grows,
-            _ if has_only_fallen_for_long(&meter.series, first_round, last_round) => Growth::Flat,
+            _ if has_only_fallen_for_long(&meter.floor, first_round, last_round) => Growth::Flat,
             _ if trend.may_rise_beneath_waves(last_round) => Growth::CannotTell,
             _ if !rose_again => Growth::Flat,
             growth => growth,
@@ -104,9 +105,9 @@ mod tests {
 
     /// The first loss showed in round 5.
     fn after(rounds: u64, held: fn(i64) -> i64) -> Further {
-        let mut series = Series::starting_with(0);
-        (5..=5 + rounds).for_each(|round| series.push(round, held(round as i64) * MIB));
-        judge_further(&[&Tracked { series, room: 2 * MIB, least_loss: 512 }], 5, 5 + rounds)
+        let mut floor = Floor::starting_at(0, 0);
+        (5..=5 + rounds).for_each(|round| floor.push(round, held(round as i64) * MIB));
+        judge_further(&[&Tracked { floor, room: 2 * MIB, least_loss: 512 }], 5, 5 + rounds)
     }
 
     #[rstest]
@@ -148,9 +149,9 @@ mod tests {
     #[rstest]
     fn rounds_are_not_over_while_a_loss_repeats_beneath_waves(#[values(1, 1000)] height: i64) {
         for (every, period) in (1..12).flat_map(|every| (1..24).map(move |period| (every, period))) {
-            let mut meter = Tracked { series: Series::starting_with(0), room: 0, least_loss: 1 };
+            let mut meter = Tracked { floor: Floor::starting_at(0, 0), room: 0, least_loss: 1 };
             for round in 1..100 {
-                meter.series.push(round as u64, round / every + round % period * height);
+                meter.floor.push(round as u64, round / every + round % period * height);
                 let found = judge_further(&[&meter], 0, round as u64);
                 let passes = found.growth <= Growth::Levelled && !found.cut_short;
                 assert!(!passes || round < 2 * every, "round {round}: one in {every}, beneath waves of {period}");
@@ -165,10 +166,10 @@ mod tests {
         #[values(1, 50)] height: i64,
     ) {
         for (period, phase) in (1..24).flat_map(|period| (0..period).map(move |phase| (period, phase))) {
-            let mut meter = Tracked { series: Series::starting_with(0), room: 2 * MIB, least_loss: 512 };
+            let mut meter = Tracked { floor: Floor::starting_at(0, 0), room: 2 * MIB, least_loss: 512 };
             for round in 1..100 {
                 let blocks = round * loss / (2 * MIB) + ((round + phase) % period - phase) * height;
-                meter.series.push(round as u64, blocks * 2 * MIB);
+                meter.floor.push(round as u64, blocks * 2 * MIB);
                 let found = judge_further(&[&meter], 0, round as u64);
                 let is_true = found.growth >= Growth::CannotTell || loss <= found.ruled_out.under;
                 assert!(is_true || round < 3, "round {round}, from {phase} in waves of {period}: {found:?}");
@@ -180,9 +181,9 @@ mod tests {
     #[case::one_late_fall(|round: i64| -i64::from(round >= 30))]
     #[case::five_waves(|round: i64| (round + 3) % 8 - 3)]
     fn memory_that_comes_back_passes_however_many_rounds_went_before(#[case] held: fn(i64) -> i64) {
-        let mut series = Series::starting_at(1000, 0);
-        (1..=40).for_each(|round| series.push(1000 + round as u64, held(round) * 2 * MIB));
-        let meter = Tracked { series, room: 2 * MIB, least_loss: 512 };
+        let mut floor = Floor::starting_at(1000, 0);
+        (1..=40).for_each(|round| floor.push(1000 + round as u64, held(round) * 2 * MIB));
+        let meter = Tracked { floor, room: 2 * MIB, least_loss: 512 };
         assert_eq!(judge_further(&[&meter], 1000, 1040).growth, Growth::Flat);
     }
 }

@@ -1,8 +1,8 @@
-//! The figures at the ends of further rounds: one series for each meter in which a leak could show.
+//! The figures at the ends of further rounds: one floor for each meter in which a leak could show.
 
 use super::Meters;
-use crate::judge::{Further, Series, Tracked, judge_further};
-use crate::model::{Meter, Reading, Resolution};
+use crate::judge::{Further, Tracked, judge_further};
+use crate::model::{Floor, Meter, Reading, Resolution};
 use crate::platform::{BATCH, BLOCK, SMALLEST};
 
 /// A figure of a reading.
@@ -46,8 +46,8 @@ impl History {
         let mut history = History::of(meters, round, room, |_| true);
         // How long the loss took to show says how long to wait for the next.
         for line in history.lines.iter_mut().filter(|line| line.origin >= line.grain) {
-            line.tracked.series = Series::starting_with(-line.origin);
-            line.tracked.series.push(round, 0);
+            line.tracked.floor = Floor::starting_at(0, -line.origin);
+            line.tracked.floor.push(round, 0);
         }
         history
     }
@@ -78,7 +78,7 @@ impl History {
                 Figure::Of(Meter::Device) => (BLOCK, room.max(BLOCK), SMALLEST),
                 Figure::Of(_) | Figure::PerProcess => (1, room.max(BLOCK), SMALLEST),
             };
-            let tracked = Tracked { series: Series::starting_at(round, 0), room, least_loss };
+            let tracked = Tracked { floor: Floor::starting_at(round, 0), room, least_loss };
             Some(Line { figure, origin: figure.read(&first)?, grain, tracked })
         };
         let lines = figures.chain([Figure::PerProcess]).filter(|figure| is_wanted(*figure)).filter_map(line).collect();
@@ -107,7 +107,7 @@ impl History {
         self.last_round += 1;
         for line in &mut self.lines {
             if let Some(figure) = line.figure.read(&now) {
-                line.tracked.series.push(self.last_round, (figure - line.origin) / line.grain * line.grain);
+                line.tracked.floor.push(self.last_round, (figure - line.origin) / line.grain * line.grain);
             }
         }
     }

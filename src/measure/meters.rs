@@ -209,6 +209,11 @@ impl Meters {
     }
 
     /// The per-process figure, which costs more to read than all the others together.
+    /// The driver's whole figure for the process, at the last reading.
+    pub fn usage(&self) -> Option<i64> {
+        Some(self.per_process_baseline? + self.last.per_process?)
+    }
+
     fn per_process(&self) -> Option<i64> {
         if self.abilities.per_process { self.observer.per_process() } else { None }
     }

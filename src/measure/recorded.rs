@@ -1,7 +1,7 @@
 //! Rounds of a user's own code, of which a recorder sees every buffer. They go on until the answer is clear.
 
 use super::{Effort, Flow, Halt, Measurement};
-use crate::judge::{Evidence, Further, Growth, ROUNDS_OF_GROWTH, Stop};
+use crate::judge::{Evidence, Further, Growth, Stop};
 use crate::model::Cause;
 use crate::platform::available_host_memory;
 use crate::units::GIB;
@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 
 /// A pass takes one of these: so many rounds with no growth, once so much time has gone by.
 const ENOUGH_QUIET: [(u64, Duration); 3] =
-    [(256, Duration::ZERO), (64, Duration::from_millis(400)), (16, Duration::from_secs(3))];
+    [(256, Duration::ZERO), (64, Duration::from_secs(3)), (16, Duration::from_secs(5))];
+/// A cache that is filling looks like growth, so a leak likewise takes one of these. Rounds that are cheap go on.
+const ENOUGH_GROWTH: [(u64, Duration); 2] = [(5000, Duration::ZERO), (300, Duration::from_secs(2))];
 /// Growth that takes this much of a card that others may need has to last only this many rounds.
 const LARGE_GROWTH: i64 = 4 * GIB;
 const ROUNDS_OF_LARGE_GROWTH: u64 = 32;
@@ -22,8 +24,8 @@ pub trait Recorder: Send + Sync {
     /// Takes the present as the baseline.
     fn begin(&self);
 
-    /// `per_process` is the driver's figure for the process, where that has been read.
-    fn end_round(&self, per_process: Option<i64>);
+    /// `usage` is the driver's whole figure for the process, where that has been read.
+    fn end_round(&self, usage: Option<i64>);
 
     fn held(&self) -> Held;
 
@@ -80,7 +82,7 @@ pub fn until_clear<E>(
             continue;
         }
         let pace = elapsed.div_f64((held.rounds - first) as f64);
-        let is_due = held.rounds.is_multiple_of(JUDGED_EVERY << (held.rounds / 2048).min(6)) || pace > SLOW_ROUND;
+        let is_due = held.rounds.is_multiple_of(JUDGED_EVERY << (held.rounds / 512).min(5)) || pace > SLOW_ROUND;
         if elapsed + pace > budget.time || (is_due && is_clear(&recorder.judge().further, held, elapsed)) {
             return Ok(());
         }
@@ -89,9 +91,9 @@ pub fn until_clear<E>(
 
 fn is_clear(found: &Further, held: Held, elapsed: Duration) -> bool {
     let is_large = held.device_gain + held.host_gain >= LARGE_GROWTH;
-    let has_lasted = held.rounds >= if is_large { ROUNDS_OF_LARGE_GROWTH } else { ROUNDS_OF_GROWTH };
-    let has_been_quiet =
-        ENOUGH_QUIET.iter().any(|(rounds, time)| found.ruled_out.rounds >= *rounds && elapsed >= *time);
+    let is_enough = |rounds: u64, enough: &[(u64, Duration)]| enough.iter().any(|it| rounds >= it.0 && elapsed >= it.1);
+    let has_lasted = is_enough(held.rounds, &ENOUGH_GROWTH) || (is_large && held.rounds >= ROUNDS_OF_LARGE_GROWTH);
+    let has_been_quiet = is_enough(found.ruled_out.rounds, &ENOUGH_QUIET);
     !found.cut_short && if found.growth == Growth::Grows { has_lasted } else { has_been_quiet }
 }
 
@@ -131,7 +133,8 @@ impl Measurement<'_> {
     fn recorded_round(&mut self, recorder: &dyn Recorder) -> Flow {
         self.workload.round(self.instruments)?;
         self.instruments.meters.session.sync()?;
-        recorder.end_round(self.read(Effort::Cheap(None))?.per_process);
+        self.read(Effort::Cheap(None))?;
+        recorder.end_round(self.instruments.meters.usage());
         Ok(())
     }
 

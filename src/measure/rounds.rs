@@ -102,7 +102,7 @@ impl<'a> Measurement<'a> {
             let end = self.wait_until_back(within)?;
             self.plan.limits.fix(&end);
             self.record_end();
-            self.instruments.recorder.iter().for_each(|recorder| recorder.end_round(end.per_process));
+            self.instruments.recorder.iter().for_each(|recorder| recorder.end_round(self.instruments.meters.usage()));
             is_back = !self.is_out()?;
         }
         // Further rounds wait for no expectation.

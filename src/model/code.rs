@@ -41,8 +41,8 @@ pub enum CodeOp {
     },
     /// Lets go of a result.
     Drop { id: u64 },
-    /// Asks what holds the buffers of each site. A buffer is its address and its size.
-    Holders { sites: Vec<Vec<(u64, i64)>> },
+    /// Has it tell the recorder what holds its buffers.
+    Holders,
 }
 
 /// One argument of a call.

@@ -2,6 +2,7 @@
 
 mod code;
 mod error;
+mod floor;
 mod machine;
 mod meter;
 mod mistake;
@@ -12,6 +13,7 @@ mod words;
 
 pub use code::{CodeFile, CodeOp, Kept, Language, Passed};
 pub use error::{Error, Exit};
+pub use floor::{Floor, FloorStep};
 pub use machine::Machine;
 pub use meter::{ByMeter, Meter, ReadFrom, Resolution};
 pub use mistake::{Broken, Mistake, Parsed, Pos};

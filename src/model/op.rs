@@ -268,9 +268,6 @@ pub struct Reply {
     pub own: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<i64>,
-    /// For each site that was asked about, what holds its buffers.
-    #[serde(skip_serializing)]
-    pub holders: Vec<Option<String>>,
     #[serde(skip)]
     pub shared: Vec<u8>,
 }

@@ -41,11 +41,16 @@ words! {
     Kernel "kebab-case" { Touch, Spin, Local, Heap, Matmul, Fft }
     Setting "kebab-case" { Stack, Heap, Threshold }
     Verdict "kebab-case" { Pass, Leak, Fail, Known, Inconclusive, Skip }
-    Cause "kebab-case" { NeverFreed, Cached, Fragmented, NotReleased, OneTime, Growing }
+    Cause "kebab-case" { NeverFreed, Cached, Fragmented, NotReleased, OneTime, Growing, OutOfMemory }
     ErrorName "snake_case" {
         InvalidValue, OutOfMemory, InvalidContext, InvalidHandle, NotPermitted, NotSupported, AlreadyRegistered,
         NotRegistered, CaptureUnsupported, CaptureInvalidated,
     }
+}
+
+impl Cause {
+    /// All but the last, which is why a program fails.
+    pub const OF_A_LEAK: &[&str] = <Cause as strum::VariantNames>::VARIANTS.split_last().expect("there are causes").1;
 }
 
 impl Kind {

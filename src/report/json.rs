@@ -61,7 +61,7 @@ fn result(outcome: &Outcome) -> TestResult<'_> {
         "buffer": culprit.map(|culprit| &culprit.name),
         "line": culprit.map(|culprit| culprit.at.line),
         "growth": leak.and_then(|leak| leak.growth),
-        "sites": outcome.findings.as_deref().map(super::findings::sites_json).unwrap_or_default(),
+        "sites": outcome.report.as_deref().map(super::program_json::sites).unwrap_or_default(),
         "rules_out": outcome.ruled_out().map(|it| json!({"rounds": it.rounds, "bytes_per_round": it.under})),
         "reason": judgement.reason,
         "problems": judgement.problems,

@@ -1,16 +1,21 @@
 //! Results as text, JSON, Markdown, HTML and XML.
 
+mod account_table;
+mod chart;
 mod diagnostic;
 pub mod diff;
 pub mod difference;
 mod document;
-pub mod findings;
-pub mod findings_page;
+mod flames;
 pub mod history;
 pub mod html;
 pub mod json;
 pub mod junit;
 mod plot;
+pub mod present;
+pub mod program;
+pub mod program_json;
+pub mod program_page;
 pub mod text;
 
 pub use diagnostic::error;

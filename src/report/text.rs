@@ -145,8 +145,11 @@ pub fn details(outcome: &Outcome, machine: &Machine) -> String {
     let mut parts = Vec::new();
     if matches!(outcome.verdict(), Verdict::Leak | Verdict::Fail) {
         parts.extend(outcome.judgement.problems.iter().map(|problem| diagnostic(problem, &loaded.path, &loaded.text)));
-        let sites =
-            outcome.findings.as_deref().filter(|findings| findings.blamed > 0).map(super::findings::diagnostics);
+        let sites = outcome
+            .report
+            .as_deref()
+            .filter(|report| !report.blamed.is_empty())
+            .map(|it| super::program::diagnostics(it, false));
         parts.extend(sites.map(|sites| format!("{}\n", sites.trim_end())));
         parts.extend((!outcome.trace.rows.is_empty()).then(|| readings(outcome)));
         parts.extend(

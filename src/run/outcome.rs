@@ -3,10 +3,10 @@
 use super::Test;
 use super::runner::Attempt;
 use crate::allocator::Fault;
+use crate::analysis::Report;
 use crate::judge::{Judgement, RuledOut, Stop, Trace, View};
 use crate::measure::Abilities;
 use crate::model::{Exit, Machine, Verdict};
-use crate::record::Findings;
 use crate::snapshot::{Checked, Snapshot, Status, Store, Table};
 use crate::text::quoted;
 use std::collections::BTreeMap;
@@ -19,7 +19,7 @@ pub struct Outcome {
     pub version: Option<String>,
     pub abilities: Abilities,
     /// What the recorder found, if the case has code.
-    pub findings: Option<Box<Findings>>,
+    pub report: Option<Box<Report>>,
     pub output: String,
     pub attempts: usize,
     /// Whether somebody else moved the `device` meter, so that the verdict rests on other evidence.
@@ -31,7 +31,7 @@ pub struct Outcome {
 impl Outcome {
     pub(super) fn new(
         test: &Test,
-        Attempt { trace, version, abilities, findings, output }: Attempt,
+        Attempt { trace, version, abilities, report, output }: Attempt,
         judgement: Judgement,
     ) -> Outcome {
         let (test, snapshot, time) = (test.clone(), Checked::default(), Duration::ZERO);
@@ -41,7 +41,7 @@ impl Outcome {
             judgement,
             version,
             abilities,
-            findings,
+            report,
             output,
             attempts: 0,
             disturbed: false,

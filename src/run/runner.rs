@@ -2,13 +2,13 @@
 
 use super::lock::{DEFAULT_FOLDER, Lock};
 use super::{Outcome, Probe, Settings, Test};
+use crate::analysis::Report;
 use crate::case::DEFAULT_TIMEOUT;
 use crate::judge::{
     Attempted, Judgement, Next, Problem, Stop, Subject, Trace, View, ended_clean, judge, next_attempt, trusted,
 };
 use crate::measure::Abilities;
 use crate::model::{Pos, Verdict};
-use crate::record::Findings;
 use crate::snapshot::Store;
 use crate::worker::{Command, Failure, Message, Start, Worker};
 use std::collections::HashMap;
@@ -45,7 +45,7 @@ pub struct Attempt {
     pub trace: Trace,
     pub version: Option<String>,
     pub abilities: Abilities,
-    pub findings: Option<Box<Findings>>,
+    pub report: Option<Box<Report>>,
     /// What the worker printed, if it broke or its code failed.
     pub output: String,
 }
@@ -206,8 +206,8 @@ impl<'a> Runner<'a> {
         turn.worker.send(&Command::Start(start.into()));
         loop {
             // Gathering evidence has a clock of its own, so that a slow leak is not reported as a timeout.
-            (attempt.trace, attempt.abilities, attempt.findings) = match turn.worker.receive(Some(timeout)) {
-                Ok(Message::Done { trace, abilities, findings, .. }) => (*trace, abilities, findings),
+            (attempt.trace, attempt.abilities, attempt.report) = match turn.worker.receive(Some(timeout)) {
+                Ok(Message::Done { trace, abilities, report, .. }) => (*trace, abilities, report),
                 Ok(_) => continue,
                 Err(failure) => (failure.into(), Abilities::default(), None),
             };

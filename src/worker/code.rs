@@ -1,10 +1,12 @@
 //! Loads a case's own code beneath the recorder, and asks afterwards what that has found.
 
+use crate::analysis::{Attached, Report};
+use crate::capture::Loaded;
 use crate::case::Case;
 use crate::judge::{Problem, Stop, Trace};
 use crate::measure::Instruments;
 use crate::model::{Cause, CodeFile, CodeOp, Language, Op};
-use crate::record::{Attached, Findings, Heading, Loaded};
+use crate::trace::Heading;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::path::Path;
@@ -26,12 +28,13 @@ pub fn load(code: &CodeFile, case: &Case, instruments: &mut Instruments) -> Resu
     let functions: BTreeSet<String> = case.calls().map(|call| call.function.text.clone()).collect();
     ask(CodeOp::Load { code: code.clone(), functions: Vec::from_iter(functions) })
         .map_err(|message| Stop::Broken(Problem::new(at, message)))?;
+    recorder.ignore(&case.ignore);
     instruments.recorder = Some(recorder.clone());
     Ok(recorder)
 }
 
 /// What the recorder has found, if its rounds came to their end. Its notes become the case's.
-pub fn findings(recorder: &Attached, trace: &mut Trace, instruments: &mut Instruments) -> Option<Box<Findings>> {
+pub fn report(recorder: &Attached, trace: &mut Trace, instruments: &mut Instruments) -> Option<Box<Report>> {
     let has_run = trace.ruled_out.is_some() || trace.evidence.as_ref().is_some_and(|it| it.further.is_some());
     if !has_run && !matches!(trace.stop, Some(Stop::Inconclusive(_))) {
         return None;
@@ -39,9 +42,8 @@ pub fn findings(recorder: &Attached, trace: &mut Trace, instruments: &mut Instru
     let keeps_too_much = trace.evidence.as_ref().is_some_and(|evidence| evidence.recorded == Some(Cause::NeverFreed));
     let backend = &mut instruments.meters.session.backend;
     // The verdict stands even if the process cannot say.
-    let holders =
-        |sites| Ok::<_, Infallible>(backend.apply(&Op::Code(CodeOp::Holders { sites })).unwrap_or_default().holders);
-    let Ok(findings) = recorder.findings(Heading { hooked: true, ..Heading::default() }, keeps_too_much, holders);
-    trace.notes.extend(findings.notes.iter().cloned());
-    Some(findings.into())
+    let holders = || Ok::<_, Infallible>(drop(backend.apply(&Op::Code(CodeOp::Holders))));
+    let Ok(report) = recorder.report(Heading { hooked: true, ..Heading::default() }, keeps_too_much, holders);
+    trace.notes.extend(report.notes.iter().cloned());
+    Some(report.into())
 }

@@ -120,13 +120,13 @@ impl State {
             Ok(_) if task.is_some() => Measurement::new(&mut steps, instruments, plan).run_once(),
             Ok(_) => Measurement::new(&mut steps, instruments, plan).run(&|| drop(parent.tell(&Message::RoundsOver))),
         };
-        let findings = recorder.ok().flatten().and_then(|recorder| code::findings(&recorder, &mut trace, instruments));
+        let report = recorder.ok().flatten().and_then(|recorder| code::report(&recorder, &mut trace, instruments));
         let meters = &instruments.meters;
         parent.tell(&Message::Done {
             trace: trace.into(),
             abilities: meters.abilities,
             holdings: meters.holdings(),
-            findings,
+            report,
         })?;
         if task.is_some() && matches!(parent.listen()?, Command::CheckFrees) {
             parent.tell(&Message::Outlived(steps.outlived_their_free(instruments).map_err(Stop::from)))?;

@@ -1,11 +1,11 @@
 //! What a worker and its parent say to each other, one line of JSON at a time.
 
 use crate::allocator::{Choice, Custom, Description, Policy};
+use crate::analysis::Report;
 use crate::judge::{Attempted, Culprit, Stop, Trace, View};
 use crate::measure::Abilities;
 use crate::model::CodeFile;
 use crate::platform::{Gpu, Holdings, Host};
-use crate::record::Findings;
 use crate::workload::steps::ChildTask;
 use serde::{Deserialize, Serialize};
 use std::io::Write;
@@ -33,7 +33,7 @@ pub enum Message {
         abilities: Abilities,
         holdings: Holdings,
         /// What the recorder found in the case's code.
-        findings: Option<Box<Findings>>,
+        report: Option<Box<Report>>,
     },
     /// A child's answer to [`Command::CheckFrees`].
     Outlived(Result<Option<Culprit>, Stop>),

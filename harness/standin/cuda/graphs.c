@@ -94,6 +94,12 @@ CUresult cuGraphAddMemFreeNode(CUgraphNode *node, CUgraph graph, const CUgraphNo
     return add_node(graph, (Node){RELEASE, 0, address, 0});
 }
 
+CUresult cuGraphAddNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count, CUgraphNodeParams *wanted) {
+    enum { ALLOC_NODE = 10 };
+    if (wanted->type == ALLOC_NODE) return cuGraphAddMemAllocNode(node, graph, after, count, &wanted->alloc);
+    return cuGraphAddMemFreeNode(node, graph, after, count, wanted->free);
+}
+
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *out, CUgraph instantiated, unsigned long long flags) {
     Graph *graph = *out = instantiated;
     graph->auto_free = flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;

@@ -15,6 +15,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *out, size_t size, const CUmem
     CALL;
     if (lacks("vmm")) return NOT_SUPPORTED;
     if (size % BLOCK) return INVALID_VALUE;
+    enum { LOCATION_HOST_NUMA = 3 };
+    if (wanted->location.type == LOCATION_HOST_NUMA) return empty_handle(out);
     if (wanted->type != CU_MEM_ALLOCATION_TYPE_PINNED || wanted->location.type != LOCATION_DEVICE) return INVALID_VALUE;
     Handle *handle = malloc(sizeof(Handle));
     *handle = (Handle){current->device, size, 1};

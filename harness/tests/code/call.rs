@@ -97,3 +97,27 @@ def step():
     folder.write("kernels.py", source);
     assert_eq!(verdict(&folder.run("call kernels.py:step --format json").json()), expected);
 }
+
+#[test]
+fn a_large_bounded_cache_gets_the_rounds_to_fill() {
+    let folder = with_code();
+    let code = "import functools, itertools\nfrom gpu import Buffer\nkeys = itertools.count()\n\
+        load = functools.lru_cache(1024)(lambda key: Buffer())\ndef step(): load(next(keys))";
+    folder.write("cache.py", code).run("call cache.py:step").exits(0).says("so any leak is rarer than that");
+}
+
+#[test]
+fn a_loss_in_one_slow_call_of_a_hundred_is_found() {
+    let folder = with_code();
+    let code = "import itertools, time\nfrom gpu import Buffer\nkept, calls = [], itertools.count(1)\n\
+        def step():\n it = Buffer(64 << 20); time.sleep(0.01)\n if next(calls) % 100 == 0: kept.append(it)";
+    folder.write("rare.py", code).run("call rare.py:step").exits(1).says("leak: memory grows at rare.py:5");
+}
+
+#[test]
+fn a_function_has_an_account_a_budget_and_sites_to_ignore() {
+    let (folder, call) = (with_code(), "call model.py:step --setup setup --arg");
+    let report = folder.run(&format!("{call} false --ignore load --format json")).exits(0).json();
+    assert_eq!(report["accounts"][1]["sites"][0]["line"], 4, "{report:#}");
+    folder.run(&format!("{call} true --peak 600")).exits(1).says("over the budget of 600 B");
+}

@@ -10,7 +10,6 @@ use rstest::rstest;
 #[case::a_crash("raise(SIGSEGV);", "fail: the program crashed with SIGSEGV")]
 #[case::a_signal_that_is_not_the_users("raise(SIGTERM);", "fail: the program was stopped by SIGTERM")]
 #[case::the_code_of_one("exit(128 + SIGINT);", "fail: the program exited with status 130")]
-#[case::out_of_memory("exit(cuMemAlloc(&result, 1L << 40));", "the driver had no room for 1 TiB")]
 fn a_program_that_fails_after_its_work_fails(#[case] ending: &str, #[case] words: &str) {
     let folder = running(&format!("{STEADY} {ending}"));
     folder.run("watch -o run -- ./a").exits(1).says(words).says("note: until it failed: no growth");

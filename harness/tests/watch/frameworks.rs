@@ -3,9 +3,10 @@
 use super::*;
 use rstest::rstest;
 
-const TORCH: &str = "torch = CDLL('libc10_cuda.so'); torch.tensor.restype = c_uint64; torch.drop.argtypes = [c_uint64]";
+pub const TORCH: &str =
+    "torch = CDLL('libc10_cuda.so'); torch.tensor.restype = c_uint64; torch.drop.argtypes = [c_uint64]";
 
-fn with_frameworks(program: &str) -> Folder {
+pub fn with_frameworks(program: &str) -> Folder {
     let folder = in_python(program);
     Ran::of(folder.program("cp").args(["-r", &repository("harness/standin/followed"), "site-packages"])).exits(0);
     let profiler = shared::library("standin/followed/c10.c", &["-DPROFILER", "-Wl,-soname,libc10.so"], &[]);
@@ -64,4 +65,33 @@ fn a_framework_that_has_changed_runs_on_with_a_note() {
         .run("watch -- python3 a.py")
         .says("imported")
         .says("cupy's own buffers cannot be followed");
+}
+
+/// A library that takes one block from the driver, which is then all that can be seen of it.
+#[rstest]
+#[case("libtensorflow_framework.so", "TensorFlow")]
+#[case("libonnxruntime.so", "ONNX Runtime")]
+#[case("librmm.so", "RMM")]
+#[case("xla_cuda_plugin.so", "JAX")]
+fn a_pool_that_hides_its_buffers_never_passes(#[case] library: &str, #[case] name: &str) {
+    let folder = in_c(&format!(
+        "void grow(void); static void program(void) {{ start(); grow(); {STEADY} }} void grow(void) {{ ((void (*)(void))dlsym(dlopen(\"./{library}\", RTLD_NOW), \"take\"))(); }}"
+    ));
+    folder.write("pool.c", "#include \"cuda.h\"\nvoid take(void) { CUdeviceptr it; cuMemAlloc(&it, 64 << 20); }");
+    cc(&folder, &format!("-shared -fPIC -o {library} pool.c -Llib -lcuda"));
+    let ran = folder.run("watch -- ./a").exits(3);
+    ran.says(&format!("the buffers of {name} could not be followed"))
+        .says(&format!("the pool of {name}, unseen inside"));
+}
+
+#[test]
+fn arrays_that_each_have_a_buffer_of_the_drivers_come_back_with_it() {
+    let folder = with_frameworks(
+        "import jax; xla = CDLL('./xla_cuda_plugin.so'); xla.take.restype = c_uint64\n\
+         for _ in range(40): array, it = jax.Array(), xla.take(); work(); cuda.cuMemFree_v2(c_uint64(it))",
+    );
+    folder.write("pool.c", "#include \"cuda.h\"\nlong take(void) { CUdeviceptr it; cuMemAlloc(&it, 512); return it; }");
+    cc(&folder, "-shared -fPIC -o xla_cuda_plugin.so pool.c -Llib -lcuda");
+    let report = folder.run("watch --format json -- python3 a.py").exits(0).json();
+    assert!(report["accounts"][1]["live"].as_i64().unwrap() <= 1024, "{report:#}");
 }

@@ -81,7 +81,8 @@ fn a_recording_of_the_first_release_is_shown_without_what_it_should_not_have() {
 {"end":{"wait_status":0,"holders":[{"pid":2,"command":"/bin/b --customer SECRET","descendant":false,"host":0}]}}
 "#;
     let folder = Folder::new();
-    let ran = folder.write("run", recording).run("explain run --html page").says("process 2 (b)").says("peak 100 MiB");
+    let ran =
+        folder.write("run", recording).run("explain run --all --html page").says("process 2 (b)").says("peak 100 MiB");
     assert!(!(ran.out + &folder.read("page")).contains("SECRET"));
 }
 

@@ -35,8 +35,9 @@ fn of_version(version: &str) -> String {
 
 #[rstest]
 #[ignore = "needs the Pythons that .ci/run installs"]
-fn the_stack_of_each_version_is_read(#[values("3.10", "3.11", "3.12", "3.13", "3.14", "3.15")] version: &str) {
+fn the_stack_of_each_version_is_read(#[values("3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15")] version: &str) {
     assert_the_stack_is_read(&of_version(version));
+    super::holders::assert_a_list_is_named(&of_version(version));
 }
 
 #[test]

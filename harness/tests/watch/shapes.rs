@@ -76,6 +76,13 @@ fn validation_with_many_temporaries_before_a_last_phase(program: &mut Program, p
         program.fill(&mut dataset, if i < 950 { 300 } else { 0 });
     }
 })]
+#[case::steadily_after_a_burst(|program: &mut Program| {
+    let mut all = Vec::new();
+    for i in 0..600 {
+        program.fill(&mut all, if i == 0 { 32 } else { i / 20 });
+        program.steps(1);
+    }
+})]
 fn other_callers_of_a_helper_do_not_hide_a_leak(#[case] shape: Shape) {
     blames(explained(QUICK, "--format json", shape), "/a.c", 2);
 }
@@ -105,13 +112,6 @@ fn other_callers_of_a_helper_do_not_hide_a_leak(#[case] shape: Shape) {
         program.steps(1);
     }
     program.steps(160);
-})]
-#[case::steadily_after_a_burst(|program: &mut Program| {
-    let mut all = Vec::new();
-    for i in 0..600 {
-        program.fill(&mut all, if i == 0 { 32 } else { i / 20 });
-        program.steps(1);
-    }
 })]
 #[case::from_one_caller_after_another(|program: &mut Program| from_one_caller_after_another(program, None))]
 fn what_may_be_a_leak_is_no_pass(#[case] shape: Shape) {
@@ -205,14 +205,15 @@ fn what_only_looks_like_a_leak_passes_with_a_note(
 }
 
 #[rstest]
-#[case::four_losses(100, 25, |i| i % 7 == 0)]
-#[case::after_one_high_wave(400, 5, |i| i >= 120 && i % 20 == 0)]
-#[case::in_one_long_wave(400, 5, |i| i == 250)]
-#[case::in_two_long_waves(1000, 100, |i| i % 400 == 0)]
+#[case::four_losses(100, 25, |i| i % 7 == 0, "inconclusive")]
+#[case::after_one_high_wave(400, 5, |i| i >= 120 && i % 20 == 0, "leak, growing")]
+#[case::in_one_long_wave(400, 5, |i| i == 250, "leak, growing")]
+#[case::in_two_long_waves(1000, 100, |i| i % 400 == 0, "leak, growing")]
 fn losses_beneath_waves_at_the_same_line_do_not_pass(
     #[case] rounds: u64,
     #[case] every: u64,
     #[case] is_freed: fn(u64) -> bool,
+    #[case] expected: &str,
 ) {
     let shape = |fixed: bool| {
         move |program: &mut Program| {
@@ -226,7 +227,7 @@ fn losses_beneath_waves_at_the_same_line_do_not_pass(
             }
         }
     };
-    assert_eq!(verdict(&explained(SLOW, "--format json", shape(false)).exits(3).json()), "inconclusive");
+    assert_eq!(verdict(&explained(SLOW, "--format json", shape(false)).json()), expected);
     explained(SLOW, "", shape(true)).exits(0);
 }
 
@@ -239,4 +240,72 @@ fn a_few_rounds_of_a_leak_never_pass(#[values(2, 3, 4, 5, 6)] rounds: u32) {
         }
     });
     assert!([1, 3].contains(&ran.code), "{}", ran.out);
+}
+
+#[test]
+fn a_server_that_leaks_until_the_card_is_full_is_a_leak() {
+    let folder =
+        running("for (int i = 0; i < 200; i++) { CUdeviceptr it;\ncuMemAlloc(&it, 512 * MIB);\nwork_at_once(); }");
+    folder.run("watch -- ./a").exits(1).says("until there was no room").says("leak: memory grows at a.c:3");
+}
+
+#[rstest]
+#[case::before_an_evaluation(0, 600, 400)]
+#[case::between_two_phases(2000, 500, 1000)]
+fn a_large_pile_up_in_one_phase_is_named(#[case] before: u64, #[case] steps: u64, #[case] after: u64) {
+    let ran = explained(SLOW, "", |program| {
+        program.steps(before);
+        for _ in 0..steps {
+            program.get(8);
+            program.steps(1);
+        }
+        program.steps(after);
+    });
+    ran.exits(3).says("memory piled up at a.c:2 in one phase").says("`--ignore a.c:2` says so");
+}
+
+#[rstest]
+fn a_cache_that_fills_with_random_keys_is_no_leak(#[values(0, 1, 2, 3, 4, 5, 6, 7, 8, 9)] seed: u64) {
+    let ran = explained(SLOW, "", |program| {
+        let (mut chance, mut keys) = (seed, std::collections::HashSet::new());
+        for _ in 0..1000 {
+            chance = chance.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+            program.steps(1);
+            if keys.insert((chance >> 33) % 200) {
+                program.get(1);
+            }
+        }
+    });
+    assert!([0, 3].contains(&ran.code), "{}", ran.out);
+}
+
+#[test]
+fn a_backlog_that_only_lengthens_is_a_leak() {
+    let ran = explained(SLOW, "--format json", |program| {
+        let mut queue = std::collections::VecDeque::new();
+        for i in 0..1000 {
+            queue.push_back(program.get(1));
+            program.steps(1);
+            if i % 4 > 0 {
+                program.free(queue.pop_front());
+            }
+        }
+    });
+    blames(ran, "/a.c", 2);
+}
+
+#[rstest]
+#[case::a_line("a.c:2", 0, "ignored, as asked: 300 MiB in 300 device buffers at a.c:2")]
+#[case::a_file("a.c", 0, "ignored, as asked")]
+#[case::a_function("get", 0, "ignored, as asked")]
+#[case::another_line("a.c:20", 1, "nothing was allocated at `a.c:20`")]
+#[case::the_end_of_a_name(".c", 1, "nothing was allocated at")]
+fn growth_that_is_meant_is_listed(#[case] site: &str, #[case] code: i32, #[case] words: &str) {
+    let ran = explained(SLOW, &format!("--ignore {site}"), |program| {
+        for _ in 0..300 {
+            program.get(1);
+            program.steps(1);
+        }
+    });
+    ran.exits(code).says(words);
 }

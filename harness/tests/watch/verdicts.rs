@@ -40,6 +40,39 @@ use rstest::rstest;
      cuGraphCreate(&graph, 0); cuGraphAddMemAllocNode(&node, graph, 0, 0, &it);",
     "cuGraphAddMemFreeNode(&node, graph, 0, 0, it.dptr); cuGraphLaunch(graph, 0); cuGraphDestroy(graph);"
 )]
+#[case::in_a_node_of_any_type(
+    "pooled",
+    2,
+    "CUgraph graph; CUgraphNode node; CUgraphNodeParams it = {10, .alloc = {{1, 0, {1, 0}}, .bytesize = 2 * MIB}}; \
+     cuGraphCreate(&graph, 0); cuGraphAddNode(&node, graph, 0, 0, &it);",
+    "cuGraphAddNode(&node, graph, 0, 0, &(CUgraphNodeParams){11, .free = it.alloc.dptr}); cuGraphDestroy(graph);"
+)]
+#[case::vmm_on_the_host(
+    "pinned-vmm",
+    2,
+    "CUmemAllocationProp at = {1, 0, {3, 0}}; CUmemGenericAllocationHandle it; cuMemCreate(&it, 2 * MIB, &at, 0);",
+    "cuMemRelease(it);"
+)]
+#[case::another_processs_buffer(
+    "imported",
+    2,
+    "CUdeviceptr it; cuIpcOpenMemHandle(&it, (CUipcMemHandle){\"2097152 0\"}, 1);",
+    "cuIpcCloseMemHandle(it);"
+)]
+#[case::another_processs_handle(
+    "imported-vmm",
+    0,
+    "CUmemGenericAllocationHandle it; cuMemImportFromShareableHandle(&it, 0, 1);",
+    "cuMemRelease(it);"
+)]
+#[case::external(
+    "external",
+    2,
+    "void *it; cuImportExternalMemory(&it, &(CUDA_EXTERNAL_MEMORY_HANDLE_DESC){.size = 2 * MIB});",
+    "cuDestroyExternalMemory(it);"
+)]
+#[case::multicast("multicast", 0, "CUmemGenericAllocationHandle it; cuMulticastCreate(&it, 0);", "cuMemRelease(it);")]
+#[case::green_context("context", 0, "void *it; cuGreenCtxCreate(&it, 0, 0, 0);", "cuGreenCtxDestroy(it);")]
 #[case::stream("stream", 0, "CUstream it; cuStreamCreate(&it, 0);", "cuStreamDestroy(it);")]
 #[case::event("event", 0, "CUevent it; cuEventCreate(&it, 0);", "cuEventDestroy(it);")]
 #[case::graph("graph", 0, "CUgraph it; cuGraphCreate(&it, 0);", "cuGraphDestroy(it);")]
@@ -68,7 +101,7 @@ const LEAK: &str = "CUdeviceptr all[40]; for (int i = 0; i < 40; i++) {\ncuMemAl
 #[case::is_killed("raise(SIGKILL);", "SIGKILL")]
 #[case::gets_a_real_time_signal("raise(SIGRTMIN + 2);", "signal 36")]
 #[case::crashes("abort();", "SIGABRT")]
-#[case::runs_out("if (cuMemAlloc(all, 1L << 40)) exit(9);", "the driver had no room for 1 TiB, at a.c:4")]
+#[case::runs_out("if (cuMemAlloc(all, 1L << 40)) exit(9);", "it ran out of memory at a.c:4, which asked for 1 TiB")]
 fn a_leak_is_reported_however_the_program_ends(#[case] ending: &str, #[case] words: &str) {
     let ran = running(&format!("{LEAK} {ending}")).run("watch -- ./a").exits(1).says(words);
     ran.says("--> a.c:3").says("3 | cuMemAlloc(&all[i], 2 * MIB);").says("80 MiB in 40 device buffers");
@@ -198,4 +231,16 @@ fn a_long_run_shows_its_progress() {
     let folder = running(&format!("{LEAK} sleep(1);"));
     let ran = folder.run("watch --progress 100ms -- ./a").exits(1);
     assert!(ran.err.contains("in live buffers; so far memory grows at a.c:3"), "{}", ran.err);
+}
+
+/// Under WSL, `libcuda.so` is a copy and not a link.
+#[test]
+fn a_second_file_of_the_driver_is_followed() {
+    let program = "import ctypes as c\ncuda, context = c.CDLL('libcuda.so'), c.c_void_p()\n\
+        cuda.cuInit(0); cuda.cuDevicePrimaryCtxRetain(c.byref(context), 0); cuda.cuCtxSetCurrent(context)\n\
+        for _ in range(300): cuda.cuMemAlloc_v2(c.byref(it := c.c_uint64()), 512); cuda.cuMemcpyDtoH_v2(c.byref(c.c_char()), it, 1)";
+    let folder = Folder::standin();
+    std::fs::remove_file(folder.path("lib/libcuda.so")).unwrap();
+    folder.write("lib/libcuda.so", std::fs::read(shared::driver()).unwrap()).write("a.py", program);
+    blames(folder.run("watch --format json -- python3 a.py"), "a.py", 4);
 }

@@ -60,7 +60,9 @@ fn size_after(rounds: u64, leak: &Leak, trace: &Trace) -> i64 {
         (Some(growth), _) => growth,
         (None, Cause::Cached | Cause::Fragmented | Cause::OneTime) => 0,
         // No further round could run, so the rounds so far are all there is to go by.
-        (None, Cause::NeverFreed | Cause::NotReleased | Cause::Growing) => leak.bytes / rounds_run as i64,
+        (None, Cause::NeverFreed | Cause::NotReleased | Cause::Growing | Cause::OutOfMemory) => {
+            leak.bytes / rounds_run as i64
+        }
     };
     let rounds_left = rounds.saturating_sub(rounds_run) as i64;
     leak.bytes.saturating_add(each_round.saturating_mul(rounds_left))

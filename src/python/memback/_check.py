@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,8 @@ from ._judge import Judge, Message
 
 # The whole process is recorded, so checks take turns.
 TURN = threading.RLock()
+# Some versions of Python count a few hundred objects of their own as frozen.
+FROZEN_BY_PYTHON = 1000
 # Gives further objects, by name, from which the search for a holder starts.
 Named = Callable[[], dict[str, object]]
 
@@ -44,11 +46,12 @@ class Check:
         self.judge = Judge.get()
         self.arguments: list[object] = []
         self.rounds = 0
-        self.is_abandoned = False
+        self.is_abandoned = self.has_frozen = False
 
     def run(self, question: Message) -> Answer:
         __tracebackhide__ = True
-        self.judge.send(question)
+        self.judge.is_following = False
+        self.judge.send({"check": question})
         while "do" in (message := self.listen()):
             try:
                 answer = self.carry_out(message)
@@ -88,7 +91,7 @@ class Check:
         elif message["do"] == "hold":
             attached.hold(message["size"])
         elif message["do"] == "holders":
-            return {"holders": attached.holders(message["sites"], {**self.named(), **self.roots()})}
+            attached.find_holders({**self.named(), **self.roots()})
         return {}
 
     def do_a_round(self) -> None:
@@ -100,7 +103,10 @@ class Check:
             if gc.isenabled():
                 gc.collect(1)
             # The collector then passes over all that is loaded, which would take it 200 ms each round.
-            gc.freeze()
+            # A freeze cannot be undone in part, so one of the program's own is left alone.
+            self.has_frozen = gc.get_freeze_count() < FROZEN_BY_PYTHON
+            if self.has_frozen:
+                gc.freeze()
         attached.call(self.function, *self.arguments)
         attached.wait()
         if self.rounds == 1:
@@ -109,7 +115,7 @@ class Check:
             attached.settle()
 
     def finish(self) -> None:
-        if self.rounds > 1:
+        if self.has_frozen:
             gc.unfreeze()
         self.judge.attached.close_the_loop()
 
@@ -139,6 +145,7 @@ def check(
     peak: int | str | None = None,
     rounds: int | None = None,
     timeout: float | str | None = None,
+    ignore: str | Iterable[str] = (),
 ) -> Answer:
     __tracebackhide__ = True
     if not callable(function):
@@ -149,6 +156,7 @@ def check(
     question = {
         "name": name.encode(errors="replace").decode(),
         "rounds": rounds,
+        "ignore": [ignore] if isinstance(ignore, str) else [str(site) for site in ignore],
         "peak": None if peak is None else str(peak),
         "timeout": f"{timeout * 1000:.0f}ms" if isinstance(timeout, int | float) else timeout,
     }

@@ -53,6 +53,8 @@ class Judge:
             [find_program(), "judge-for-python"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
         )
         self.attached: Any = None
+        # Whether it records between checks, for accounts.
+        self.is_following = False
 
     def start(self) -> bool:
         """Loads the recorder into this process, and says whether there is a GPU to record."""

@@ -14,7 +14,7 @@ from ._plugin import NOTE, PROPERTY
 from ._rounds import Rounds, StoppedError
 
 FAILED_AT_ONCE = "not checked, since the first run did not pass"
-OPTIONS = ("peak", "rounds", "timeout", "skip")
+OPTIONS = ("peak", "rounds", "timeout", "ignore", "skip")
 # Nearly every test has these notes, so the summary leaves them out.
 ROUTINE_NOTES = ("rose and levelled off", "piled up and came back")
 

@@ -44,7 +44,11 @@ pub fn write(mut program: Program, library: Framework) -> String {
             .map(|(name, value)| format!("os.environ[{}] = {}\n", literal(name), literal(value))),
     );
     out += &functions;
-    for source in modules(library).iter().map(|(_, source)| source.as_str()).chain([include_str!("replay.py")]) {
+    for source in modules(library)
+        .iter()
+        .map(|(_, source)| source.as_str())
+        .chain([include_str!("../../python/adapters/replay.py")])
+    {
         // One file needs no imports between its parts.
         let kept =
             source.lines().filter(|line| !line.starts_with("from memback_") && !line.starts_with("from __future__"));

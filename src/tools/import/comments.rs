@@ -1,8 +1,8 @@
 //! Says beside each `alloc` of an imported case where the program allocated that buffer.
 
 use crate::case::{Action, Case};
-use crate::record::{Frame, blamed};
 use crate::text::inert;
+use crate::trace::{Stack, blamed};
 use std::collections::{BTreeMap, HashMap};
 
 /// The sites of a trace, numbered from 1.
@@ -12,12 +12,16 @@ pub struct Sites {
 }
 
 impl Sites {
-    pub fn of(stacks: &BTreeMap<u32, Vec<Frame>>) -> Sites {
+    pub fn of(stacks: &BTreeMap<u32, Stack>) -> Sites {
         let mut sites = Sites { names: Vec::new(), number_by_stack: HashMap::new() };
         let mut number_by_name = HashMap::new();
         for (stack, frames) in stacks {
-            let Some(position) = blamed(frames) else { continue };
-            let number = number_by_name.entry(frames[position].to_string()).or_insert_with_key(|name| {
+            let Some(position) =
+                blamed(frames).filter(|at| frames[*at].file.is_some() || frames[*at].library.is_some())
+            else {
+                continue;
+            };
+            let number = number_by_name.entry(frames[position].label()).or_insert_with_key(|name| {
                 sites.names.push(name.clone());
                 sites.names.len() as u32
             });

@@ -1,16 +1,10 @@
-//! Turns allocation traces into cases, and into the entries of a recording.
+//! Turns a trace into a case.
 
 mod comments;
-mod entries;
+mod events;
 mod fold;
+mod gather;
 mod moves;
-mod pickle;
-mod recording;
 mod replay;
-mod rmm;
-mod rmm_row;
-mod sniff;
-mod torch;
-mod trace;
 
-pub use sniff::{Wanted, entries, import};
+pub use gather::{Wanted, import};

@@ -1,6 +1,6 @@
 //! Gives the buffers and streams of a trace small numbers in place of their addresses.
 
-use super::trace::{Allocation, Event};
+use super::events::{Event, NewBuffer};
 use crate::case::{Action, Alloc, Free, Step};
 use crate::model::{Cache, Kind, Pos};
 use crate::text::counted;
@@ -49,10 +49,10 @@ impl Moves {
         for event in events {
             match event {
                 Event::Trim => moves.push(Move::Trim),
-                Event::Alloc(Allocation { size, address, .. }) if !(1..1 << 62).contains(&size) || address == 0 => {
+                Event::Alloc(NewBuffer { size, address, .. }) if !(1..1 << 62).contains(&size) || address == 0 => {
                     empty += 1
                 }
-                Event::Alloc(Allocation { address, size, kind, stream, stack, .. }) => {
+                Event::Alloc(NewBuffer { address, size, kind, stream, stack }) => {
                     if let Some(name) = buffers.free(address) {
                         overlaid += 1;
                         moves.push(Move::Free { name });
@@ -65,8 +65,8 @@ impl Moves {
                         site: site_of(stack),
                     });
                 }
-                Event::Free { address: 0, .. } => {}
-                Event::Free { address, .. } => match buffers.free(address) {
+                Event::Free { address: 0 } => {}
+                Event::Free { address } => match buffers.free(address) {
                     Some(name) => moves.push(Move::Free { name }),
                     None => unmatched += 1,
                 },

@@ -1,9 +1,9 @@
 //! From the events of a trace to the steps of a case.
 
 use super::comments::Sites;
+use super::events::Replayed;
 use super::fold::fold;
 use super::moves::{Move, Moves};
-use super::trace::Trace;
 use crate::allocator::{Engine, Framework, Profile, Returns};
 use crate::case::*;
 use crate::model::*;
@@ -16,7 +16,7 @@ const MOST_STREAMS: usize = 64;
 const MOST_TORCH_STREAMS: usize = 32;
 
 /// The YAML of the case that replays `trace`, and notes on where it departs from it.
-pub fn replay(trace: Trace, file: &str, allocator: Option<&str>) -> Result<(String, Vec<String>), String> {
+pub fn replay(trace: Replayed, file: &str, allocator: Option<&str>) -> Result<(String, Vec<String>), String> {
     let allocator = allocator.unwrap_or(trace.allocator);
     let mut notes = trace.notes;
     let sites = Sites::of(&trace.stacks);

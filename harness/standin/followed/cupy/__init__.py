@@ -18,6 +18,11 @@ class PooledMemory:
         spare.append(self.ptr)
 
 
+class OutOfMemoryError(MemoryError):
+    def __init__(self, size, total, limit=0):
+        super().__init__(f"Out of memory allocating {size} bytes")
+
+
 def malloc(size):
     return SimpleNamespace(mem=PooledMemory())
 
@@ -27,4 +32,5 @@ def empty():
 
 
 allocators = [malloc]
-cuda = SimpleNamespace(set_allocator=allocators.append, get_allocator=lambda: allocators[-1], memory=SimpleNamespace())
+cuda = SimpleNamespace(set_allocator=allocators.append, get_allocator=lambda: allocators[-1], get_device_id=lambda: 0)
+cuda.memory = SimpleNamespace(OutOfMemoryError=OutOfMemoryError)

@@ -20,5 +20,16 @@ class Array:
         live.append(weakref.ref(self))
 
 
-backend = SimpleNamespace(live_arrays=lambda: list(filter(None, [array() for array in live])))
+class JaxRuntimeError(RuntimeError):
+    pass
+
+
+errors = SimpleNamespace(JaxRuntimeError=JaxRuntimeError)
+figures = {"peak_bytes_in_use": 0}
+device = SimpleNamespace(memory_stats=lambda: figures, local_hardware_id=0)
+backend = SimpleNamespace(
+    live_arrays=lambda: list(filter(None, [array() for array in live])),
+    device_count=lambda: 1,
+    local_devices=lambda: [device],
+)
 sys.modules["jax._src.xla_bridge"] = SimpleNamespace(_backends={"cuda": backend})

@@ -1,0 +1,104 @@
+//! Why a large part of an account has not come back, and the remedy for that allocator.
+
+use super::{Account, Held, Part, Row};
+use crate::figures::{how_many, rounded_bytes};
+use crate::heap::Memory;
+use crate::trace::{Layer, Moment, Role, place_in};
+use crate::units::MIB;
+
+/// Anything smaller is no reason for advice.
+const LARGE: i64 = 32 * MIB;
+pub(super) const EXPANDABLE: &str = "`PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True` lets free pages go back";
+
+/// The largest thing that is left at the end, as a sentence that starts with its size.
+pub fn advice_on_what_is_held(accounts: &[Account]) -> Option<String> {
+    let ends = accounts.iter().filter(|account| account.moment == Moment::End);
+    let rows = ends.flat_map(|account| account.rows.iter().map(move |row| (account, row)));
+    // A library's own buffers and what is stranded are small costs of most programs.
+    let weight = |row: &Row| {
+        if matches!(row.part, Part::Library(_) | Part::Workspaces | Part::Stranded(_)) {
+            row.kept / 8
+        } else {
+            row.kept
+        }
+    };
+    let (account, row) = rows.filter(|(_, row)| weight(row) >= LARGE).max_by_key(|(_, row)| row.kept)?;
+    let sort = if account.memory == Memory::Pinned { " of pinned memory" } else { "" };
+    Some(format!("{}{sort} has not come back: it is {}", rounded_bytes(row.kept), why_and_remedy(account, row)))
+}
+
+/// It follows `it is`.
+pub(super) fn why_and_remedy(account: &Account, row: &Row) -> String {
+    let place = place_in(&row.frames);
+    let since = if row.frames.is_empty() { String::new() } else { format!(", since a peak at {place}") };
+    match &row.part {
+        Part::Buffers(_, class) => {
+            let all = account.holders();
+            let holder = row.holders.first().and_then(|held| all.iter().find(|it| it.name == held.name));
+            let remedy = advice_on_tensors(holder, &row.roles)
+                .unwrap_or_else(|| "it comes back once nothing refers to them".into());
+            format!("in {} from {place}; {remedy}", how_many(row.level.count as u64, &class.noun()))
+        }
+        Part::Library(name) => format!("{name}'s own, since {place}; destroying its handles and plans returns it"),
+        Part::Workspaces => "in cuBLAS's workspaces, one for each thread and stream; reuse those".into(),
+        Part::HiddenPool(name) => format!("in the pool of {name}, which cannot be seen into"),
+        Part::PinnedCache(Layer::Torch) => {
+            "in PyTorch's cache; `torch._C._host_emptyCache()` returns what is not in use".into()
+        }
+        Part::PinnedCache(Layer::Cupy) => {
+            "in CuPy's pool; `cupy.get_default_pinned_memory_pool().free_all_blocks()` returns what is not in use"
+                .into()
+        }
+        Part::PinnedCache(layer) => format!("{}'s for staging copies, which it keeps", layer.name()),
+        Part::Cached(Layer::Torch) => format!("free in PyTorch's cache{since}; `torch.cuda.empty_cache()` returns it"),
+        Part::Cached(Layer::Cupy) => {
+            format!("free in CuPy's pool{since}; `cupy.get_default_memory_pool().free_all_blocks()` returns it")
+        }
+        Part::Cached(Layer::Jax) => "reserved by JAX, which never gives any back; \
+            `XLA_PYTHON_CLIENT_PREALLOCATE=false` or a lower `XLA_PYTHON_CLIENT_MEM_FRACTION` makes it take less"
+            .into(),
+        Part::Cached(Layer::Driver | Layer::Rmm) => {
+            "free in the pool of `cudaMallocAsync`; `cudaMemPoolTrimTo` returns it, as PyTorch's `empty_cache()` does"
+                .into()
+        }
+        Part::InGraphs => {
+            "free in the pools of CUDA graphs; let the graphs share a `pool`, or delete them and empty the cache".into()
+        }
+        Part::Stranded(Layer::Torch) => format!("stranded in PyTorch's cache beside live tensors; {EXPANDABLE}"),
+        Part::Stranded(layer) => {
+            format!(
+                "stranded in {}'s pool beside live arrays; make long-lived arrays before the large ones",
+                layer.name()
+            )
+        }
+        Part::Deferred => {
+            "dropped, and Numba has put off its frees; `cuda.current_context().memory_manager.deallocations.clear()` makes them".into()
+        }
+        Part::Imported => format!("another's, imported at {place}; it comes back once every process has closed it"),
+        Part::Unmapped => "unmapped".into(),
+    }
+}
+
+/// The remedy that follows from what holds some buffers, and from what they are for.
+pub fn advice_on_tensors(holder: Option<&Held>, roles: &[Role]) -> Option<String> {
+    const DETACH: &str = "if none follows, use `torch.no_grad()`, or keep only `.detach()` or `.item()`";
+    let held = holder.map(|held| (&held.name, rounded_bytes(held.bytes), held.is_garbage));
+    // IPython has several other names for what is in `Out`.
+    let output = holder.and_then(|held| held.name.strip_prefix("Out[")?.strip_suffix(']')?.parse::<u64>().ok());
+    Some(match (held, roles.first()) {
+        (Some((name, bytes, true)), _) => format!("only {name} keep them, and `gc.collect()` frees {bytes}"),
+        (Some((name, bytes, _)), _) if name == "the last traceback" => {
+            format!("the last traceback keeps them, and a new error such as `1/0`, then `gc.collect()`, frees {bytes}")
+        }
+        (Some((name, bytes, _)), _) if output.is_some() => {
+            format!("{name} keeps them, and `%xdel _{}` frees {bytes}", output?)
+        }
+        (Some((name, ..)), Some(Role::SavedActivations)) => {
+            format!("they are kept for a backward pass, by {name}; {DETACH}")
+        }
+        (Some((name, bytes, false)), _) => format!("dropping {name} frees {bytes}"),
+        (None, Some(Role::SavedActivations)) => format!("they are saved for a backward pass; {DETACH}"),
+        (None, Some(Role::Activations)) => format!("a forward pass saves such tensors for its backward pass; {DETACH}"),
+        (None, _) => return None,
+    })
+}

@@ -1,0 +1,12 @@
+//! From a heap to a [`Report`]: the judge's verdict, the accounts, and what to do.
+//!
+//! `watch`, `explain`, `call`, cases with code and the assertions all come through here.
+
+mod notes;
+mod recorder;
+mod report;
+mod searches;
+
+pub use recorder::Attached;
+pub use report::{History, Repeated, Report};
+pub use searches::Searches;

@@ -1,0 +1,60 @@
+//! What Python has found to hold the live buffers, by the stacks that allocated them.
+
+use super::buffers::Key;
+use super::{Level, Process};
+use crate::trace::{Holder, Layer, Moment, Resource, Role};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// Some buffers of one stack, and their holder.
+#[derive(Clone)]
+pub struct Holding {
+    /// The index of the `StackStats`.
+    pub stats: usize,
+    pub level: Level,
+    pub name: Option<Arc<str>>,
+    pub description: Option<Arc<str>>,
+    pub is_garbage: bool,
+    pub role: Option<Role>,
+}
+
+/// The latest search of each moment, with its number.
+pub type Searches = BTreeMap<Option<Moment>, (u32, Vec<Holding>)>;
+
+impl Process {
+    pub(super) fn note_a_holder(&mut self, holder: Holder) {
+        let mut by_stack = BTreeMap::<usize, Level>::new();
+        for address in holder.addresses {
+            // A framework's buffer can start where its segment does.
+            let keys = Layer::ALL.iter().rev().map(|layer| Key::new(*layer, Resource::Device, address));
+            let mut found = keys.filter_map(|key| self.live.get(&key));
+            if let Some(buffer) = found.find(|buffer| !self.stats[buffer.stats].class.is_segment) {
+                let level = by_stack.entry(buffer.stats).or_default();
+                *level = level.plus(Level::one(buffer.life.size));
+            }
+        }
+        let (number, holdings) = self.searches.entry(holder.moment).or_default();
+        if std::mem::replace(number, holder.search) != holder.search {
+            holdings.clear();
+        }
+        let (name, description, is_garbage, role) =
+            (holder.name.map(Arc::from), holder.description.map(Arc::from), holder.is_garbage, holder.role);
+        holdings.extend(by_stack.into_iter().map(|(stats, level)| Holding {
+            stats,
+            level,
+            name: name.clone(),
+            description: description.clone(),
+            is_garbage,
+            role,
+        }));
+    }
+
+    pub(super) fn forget_the_holders_at(&mut self, moment: Moment) {
+        self.searches.remove(&Some(moment));
+    }
+
+    /// What was found at a moment, or with none in the middle of the run.
+    pub fn holdings(&self, moment: Option<Moment>) -> &[Holding] {
+        self.searches.get(&moment).map_or(&[], |(_, holdings)| holdings)
+    }
+}

@@ -1,0 +1,252 @@
+//! Judges the buffers of a stack: by their ages, and by the floor of their bytes.
+
+use super::ages::{Births, MANY, horizon};
+use super::{Doubt, Growth, GrowthAssessment, Trend};
+use crate::heap::{Instant, Level, Lives, Process, StackStats, Survivor};
+use crate::trace::{Resource, Role, is_in_a_pinned_cache};
+use foldhash::HashMap;
+
+/// Frees in the last twentieth of a run are its teardown, and so are those that less work than this follows.
+const SOME_WORK: u64 = 8;
+/// A pile-up of fewer buffers and nanoseconds than these may be a load, if no work shows otherwise.
+const MANY_BUFFERS: usize = 200;
+const BRIEF: u64 = 50_000_000;
+
+pub struct Run<'a> {
+    pub process: &'a Process,
+    pub end: Instant,
+    teardown: u64,
+    /// By `StackStats`. The survivors are in the order of their births, and include those freed in the teardown.
+    pub lives: Vec<Lives>,
+    survivors: HashMap<usize, Vec<Survivor>>,
+}
+
+impl<'a> Run<'a> {
+    pub fn of(process: &'a Process, latest: u64) -> Run<'a> {
+        let end = process.clock.end(latest);
+        let teardown =
+            if process.clock.counts_rounds { u64::MAX } else { end.tick.saturating_sub(SOME_WORK.max(end.tick / 20)) };
+        let (mut survivors, mut lives) = (process.survivors(), Vec::new());
+        for (index, stats) in process.stats.iter().enumerate() {
+            let (its_lives, torn_down) = stats.lives(teardown);
+            lives.push(its_lives);
+            if !torn_down.is_empty() {
+                survivors.entry(index).or_default().extend(torn_down);
+            }
+        }
+        for some in survivors.values_mut() {
+            some.retain(|it| it.born.time <= end.time);
+            some.sort_by_key(|it| (it.born.tick, it.born.time));
+        }
+        Run { process, end, teardown, lives, survivors }
+    }
+
+    pub fn survivors(&self, index: usize) -> &[Survivor] {
+        self.survivors.get(&index).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn stack(&self, index: usize) -> GrowthAssessment {
+        let stats = &self.process.stats[index];
+        if stats.class.is_segment {
+            let growth = if self.survivors(index).is_empty() { Growth::Flat } else { Growth::Levelled };
+            return GrowthAssessment { growth, ..GrowthAssessment::default() };
+        }
+        let (lives, survivors) = (self.lives[index], self.survivors(index));
+        let mut found = self.by_ages(survivors, lives, Some(stats));
+        if let Some(room) = stats.count_at_first_death.filter(|_| lives.count > 0) {
+            let beyond_its_room = survivors.len() as i64 - room;
+            // A full cache keeps its favourites for ever.
+            if lives.count >= MANY as u64 && stats.most.count <= room + 1 && beyond_its_room.abs() <= 1 {
+                found.growth = found.growth.min(Growth::Levelled);
+            }
+            found = found.or_worse(self.by_the_floor(stats, lives.count as i64, beyond_its_room));
+        }
+        if may_rise_by_chance(stats) {
+            found.allowing_for_chance(self.end.tick)
+        } else {
+            self.unless_it_replaces(found)
+        }
+    }
+
+    /// The buffers of several stacks, as if they were of one.
+    pub fn together(&self, stacks: &[usize]) -> GrowthAssessment {
+        let mut survivors: Vec<Survivor> = stacks.iter().flat_map(|index| self.survivors(*index)).copied().collect();
+        survivors.sort_by_key(|it| (it.born.tick, it.born.time));
+        let longest =
+            stacks.iter().map(|index| self.lives[*index]).max_by_key(|lives| lives.longest).unwrap_or_default();
+        let found = self.by_ages(&survivors, longest, None);
+        match found.late_occasions {
+            _ if stacks.iter().all(|index| may_rise_by_chance(&self.process.stats[*index])) => {
+                found.allowing_for_chance(self.end.tick)
+            }
+            ..5 if found.occasions < MANY => GrowthAssessment::default(),
+            ..MANY => found.at_most(Growth::CannotTell, Doubt::TooShort),
+            _ => self.unless_it_replaces(found),
+        }
+    }
+
+    /// `stats` is their stack, if they have one.
+    fn by_ages(&self, survivors: &[Survivor], lives: Lives, stats: Option<&StackStats>) -> GrowthAssessment {
+        let (end, horizon) = (self.end.tick, horizon(lives, self.end.tick));
+        let overdue = &survivors[..survivors.partition_point(|it| it.born.tick <= horizon)];
+        let is_open = horizon < end / 2;
+        let ticks = |some: &[Survivor]| Births::new(some.iter().map(|it| it.born.tick).collect(), horizon, end);
+        let steps = self.one_for_each_call(overdue, stats);
+        let Some(births) = ticks(&steps) else { return GrowthAssessment { is_open, ..GrowthAssessment::default() } };
+        let is_a_phase = stats.is_some() && births.last > births.first && self.is_a_phase(births.first, births.last);
+        let failure = self.process.failures.ticks.iter().find(|tick| **tick >= births.last);
+        // Where buffers come and go, two occasions are the first results and the last.
+        let is_a_result = lives.count >= MANY as u64 && births.occasions() <= 2;
+        let growth = if is_a_result { Growth::Levelled } else { births.growth(is_a_phase) };
+        let (byte_rate, count_rate) = self.rates(overdue);
+        let found = GrowthAssessment {
+            growth,
+            doubt: Doubt::TooShort,
+            byte_rate,
+            count_rate,
+            gained: overdue.iter().map(|it| Level::one(it.size)).sum(),
+            last_rise: births.last,
+            is_open: growth != Growth::Grows && (is_open || !births.are_over()),
+            if_large: match failure {
+                _ if self.process.clock.counts_rounds => Growth::Flat,
+                Some(tick) if births.lasted_until(*tick) => Growth::Grows,
+                _ if births.is_a_pile_up(is_a_phase) => Growth::CannotTell,
+                _ => Growth::Flat,
+            },
+            occasions: births.occasions(),
+            late_occasions: births.late_occasions(),
+        };
+        if stats.is_some_and(|stats| matches!(stats.stack.role, Some(Role::Parameters | Role::OptimizerState))) {
+            return found;
+        }
+        // With no tensor made between them, many calls look like one.
+        let is_one_call =
+            steps.len() < overdue.len() && ticks(overdue).is_some_and(|all| all.growth(false) == Growth::Grows);
+        let in_one_call = GrowthAssessment { growth: Growth::CannotTell, doubt: Doubt::OneCall, ..found };
+        let found = if is_one_call && stats.is_some() { found.or_worse(in_one_call) } else { found };
+        if self.process.clock.counts_rounds { found } else { self.by_time(found, &steps) }
+    }
+
+    /// The layers of one call are no steps of the program.
+    fn one_for_each_call(&self, overdue: &[Survivor], stats: Option<&StackStats>) -> Vec<Survivor> {
+        let most_layers =
+            stats.filter(|it| it.stack.role == Some(Role::Activations)).map(|it| 2 * it.live_before_its_calls);
+        let is_a_loop = |call: &[Survivor]| {
+            self.process.clock.counts_rounds || most_layers.is_some_and(|most| call.len() as i64 > most)
+        };
+        let calls = overdue.chunk_by(|one, other| one.call == other.call);
+        calls.flat_map(|call| if is_a_loop(call) { call } else { &call[..1] }).copied().collect()
+    }
+
+    /// Seconds count where work says nothing: for buffers that no work has followed, and for a load before a long wait.
+    fn by_time(&self, found: GrowthAssessment, overdue: &[Survivor]) -> GrowthAssessment {
+        let start = self.process.clock.first_allocation.unwrap_or(0);
+        let (end, times) = (self.end.time - start, overdue.iter().map(|it| it.born.time.saturating_sub(start)));
+        let Some(births) = Births::new(times.collect(), end, end) else { return found };
+        let is_brief = births.last - births.first < BRIEF && overdue.len() < MANY_BUFFERS;
+        let with_no_work_since = overdue.iter().filter(|it| it.born.tick + SOME_WORK > self.end.tick).count();
+        let by_time =
+            GrowthAssessment { growth: births.growth(false), late_occasions: births.late_occasions(), ..found };
+        match (with_no_work_since > MANY || self.end.tick < SOME_WORK, is_brief) {
+            (_, true) if end - births.last > 10 * BRIEF && self.end.tick >= SOME_WORK => {
+                found.at_most(Growth::CannotTell, Doubt::TooShort)
+            }
+            (true, _) if self.end.tick < SOME_WORK && overdue.len() < 5 => {
+                found.at_most(Growth::Levelled, Doubt::TooShort)
+            }
+            (true, true) => found.or_worse(by_time.at_most(Growth::CannotTell, Doubt::TooShort)),
+            (true, false) => found.or_worse(by_time),
+            (false, _) => found,
+        }
+    }
+
+    /// From one birth to another, once the first quarter of them is over.
+    fn rates(&self, overdue: &[Survivor]) -> (f64, f64) {
+        let position = |it: &Survivor| {
+            if self.process.clock.counts_rounds { it.born.tick as f64 } else { it.born.time as f64 / 1e9 }
+        };
+        let (first, last) = (position(&overdue[overdue.len() / 4]), position(&overdue[overdue.len() - 1]));
+        let since: Level = overdue.iter().filter(|it| position(it) > first).map(|it| Level::one(it.size)).sum();
+        if last > first {
+            (since.bytes as f64 / (last - first), since.count as f64 / (last - first))
+        } else {
+            (0.0, 0.0)
+        }
+    }
+
+    /// Whether the stacks that were busy all through some ticks were busy at no other time.
+    fn is_a_phase(&self, first: u64, last: u64) -> bool {
+        let repeating = self.process.stats.iter().filter(|stats| stats.repeats > 0 && stats.class.is_own_buffer());
+        let busy_elsewhere = repeating.filter_map(|stats| {
+            let activity = stats.activity.reaching(self.process.clock.now.tick);
+            let (from, to) = (activity.epoch_of(first), activity.epoch_of(last));
+            let busy = |epochs: std::ops::Range<u32>| epochs.filter(|epoch| activity.is_busy_in(*epoch)).count() as u32;
+            (2 * busy(from..to + 1) > to + 1 - from).then(|| busy(0..from) + busy(to + 1..128) > 2 + (to - from) / 4)
+        });
+        busy_elsewhere.reduce(|one, other| one || other) == Some(false)
+    }
+
+    /// Nothing is ever overdue in a buffer that is replaced by ever larger ones, or in a backlog that only lengthens.
+    fn by_the_floor(&self, stats: &StackStats, freed: i64, beyond_its_room: i64) -> GrowthAssessment {
+        let floor = stats.floor(self.teardown.min(self.end.tick));
+        let trend = Trend::of(&floor);
+        let has_swollen = trend.rises.len() > 3 && 4 * trend.late_gain >= floor.value_at(self.end.tick);
+        let is_beyond_its_swings = 4 * trend.late_gain >= stats.most.bytes - floor.value_at(self.end.tick);
+        // The length of a queue, or a line's share of a cache, wanders by the root of what it has had.
+        let (most, is_by_count) = (stats.most.count, trend.late_rises as i64 <= stats.most.count);
+        let growth = match trend.growth {
+            _ if is_by_count && most > 2 && beyond_its_room < (3 * most.isqrt()).min(freed / 2) => Growth::Flat,
+            Growth::Grows if trend.late_rises >= MANY && is_beyond_its_swings => {
+                if is_by_count && most < 3 * freed.isqrt() { Growth::CannotTell } else { Growth::Grows }
+            }
+            _ if has_swollen && stats.most.count <= 2 && trend.last_rise() > self.end.tick / 2 => Growth::CannotTell,
+            _ => Growth::Flat,
+        };
+        if growth == Growth::Flat {
+            return GrowthAssessment::default();
+        }
+        let seconds = (self.end.time - self.process.clock.first_allocation.unwrap_or(0)).max(1) as f64 / 1e9;
+        let rate =
+            if self.process.clock.counts_rounds { trend.rate } else { trend.rate * self.end.tick as f64 / seconds };
+        let (byte_rate, count_rate) = if stats.class.kind.is_memory() { (rate, 0.0) } else { (0.0, rate) };
+        let (gained, late_occasions) = (Level { count: 0, bytes: trend.late_gain }, trend.late_rises);
+        let (last_rise, is_open) = (trend.last_rise(), growth != Growth::Grows);
+        let found = GrowthAssessment {
+            growth,
+            byte_rate,
+            count_rate,
+            gained,
+            last_rise,
+            is_open,
+            late_occasions,
+            ..Default::default()
+        };
+        match stats.stack.call {
+            Some(_) if stats.most.count > 2 && !self.process.clock.counts_rounds => {
+                found.at_most(Growth::CannotTell, Doubt::OneCall)
+            }
+            // It may be a temporary, in a sweep over sizes.
+            _ if stats.has_been_empty && !self.process.clock.counts_rounds => {
+                found.at_most(Growth::CannotTell, Doubt::TooShort)
+            }
+            _ => found,
+        }
+    }
+
+    /// New buffers may only be taking the place of old ones. That shows once the old ones are all gone.
+    fn unless_it_replaces(&self, found: GrowthAssessment) -> GrowthAssessment {
+        let replaced = |tick: u64| self.process.replaced.value_at(tick);
+        let lately = replaced(self.end.tick) - replaced(self.end.tick / 2);
+        if lately > 0 && 4 * lately >= found.gained.count {
+            found.at_most(Growth::CannotTell, Doubt::Replacing)
+        } else {
+            found
+        }
+    }
+}
+
+/// Libraries load modules and keep events as they need them, and caches take more whenever more is in flight.
+fn may_rise_by_chance(stats: &StackStats) -> bool {
+    let is_on_demand = matches!(stats.class.kind, Resource::Module | Resource::Event);
+    is_on_demand || stats.class.is_segment || is_in_a_pinned_cache(&stats.stack.frames).is_some()
+}

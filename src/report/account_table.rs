@@ -1,0 +1,213 @@
+//! Lays out the accounts of a report as tables, with a column for each moment. The text and the page share them.
+
+use crate::account::{Account, Part, Row, held_by};
+use crate::analysis::Report;
+use crate::figures::{how_many, rounded_bytes};
+use crate::heap::Memory;
+use crate::text::{clipped, columns, inert};
+use crate::trace::{Layer, Moment, Role, place_in};
+use crate::units::MIB;
+
+/// A short table has this many rows of live buffers, and a short report this many tables.
+const MOST_ROWS: usize = 5;
+const MOST_TABLES: usize = 3;
+/// Pinned memory gets a table from this size on.
+const LEAST_PINNED: i64 = 32 * MIB;
+
+pub struct Table<'a> {
+    pub title: String,
+    /// One for each column. Of several ranks that agree, these are the first one's.
+    pub accounts: Vec<&'a Account>,
+    pub lines: Vec<Line>,
+}
+
+pub struct Line {
+    pub label: String,
+    /// Whether it is a part of the line above.
+    pub is_nested: bool,
+    pub bytes: Vec<Option<i64>>,
+    pub remark: String,
+}
+
+impl Line {
+    fn most(&self) -> i64 {
+        self.bytes.iter().flatten().map(|bytes| bytes.abs()).max().unwrap_or(0)
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = String> {
+        self.bytes.iter().map(|bytes| {
+            bytes.map_or_else(|| "unknown".into(), |it| if it == 0 { "0".into() } else { rounded_bytes(it) })
+        })
+    }
+}
+
+pub fn title_of(moment: Moment, report: &Report) -> &'static str {
+    match moment {
+        Moment::Peak => "at the peak",
+        Moment::OutOfMemory => "out of memory",
+        Moment::End if report.is_so_far => "now",
+        Moment::End => "at the end",
+    }
+}
+
+pub fn place_of(account: &Account, report: &Report) -> String {
+    let memory =
+        if let Memory::Gpu(number) = account.memory { format!("GPU {number}") } else { "pinned memory".into() };
+    if report.accounts.iter().all(|other| other.pid == account.pid) {
+        memory
+    } else {
+        format!("{memory}, process {}", account.pid)
+    }
+}
+
+fn words_for(role: Role) -> &'static str {
+    match role {
+        Role::Parameters => "parameters",
+        Role::Gradients => "gradients",
+        Role::OptimizerState => "optimiser state",
+        Role::Activations => "activations",
+        Role::SavedActivations => "activations saved for backward",
+    }
+}
+
+pub fn label_of(part: &Part, row: Option<&Row>) -> String {
+    let place = row.map(|row| place_in(&row.frames)).unwrap_or_default();
+    let cache = |layer: &Layer| match layer {
+        Layer::Torch => "PyTorch's cache".into(),
+        Layer::Driver => "the driver's pools".into(),
+        layer => format!("{}'s pool", layer.name()),
+    };
+    match part {
+        Part::Buffers(_, class) => {
+            let roles: Vec<&str> = row.iter().flat_map(|row| &row.roles).take(2).map(|role| words_for(*role)).collect();
+            format!("{place}, {}", if roles.is_empty() { class.noun() + "s" } else { roles.join(" and ") })
+        }
+        Part::Library(name) => format!("{name}'s own"),
+        Part::Workspaces => "PyTorch's workspaces for cuBLAS".into(),
+        Part::HiddenPool(name) => format!("the pool of {name}, unseen inside"),
+        Part::PinnedCache(layer) => format!("{}, in use or free", cache(layer)),
+        Part::Unmapped => "less what is unmapped or shared".into(),
+        Part::Cached(layer) => format!("free in {}", cache(layer)),
+        Part::InGraphs => "free in the pools of CUDA graphs".into(),
+        Part::Stranded(layer) => format!("stranded in {}", cache(layer)),
+        Part::Deferred => "frees that Numba has put off".into(),
+        Part::Imported => "imported, and not in the total".into(),
+    }
+}
+
+fn lines(accounts: &[&Account], is_whole: bool) -> Vec<Line> {
+    let figures = |of: &dyn Fn(&Account) -> Option<i64>| accounts.iter().map(|account| of(account)).collect();
+    let plain = |label: &str, bytes| Line { label: label.into(), is_nested: false, bytes, remark: String::new() };
+    let mut parts: Vec<&Part> = Vec::new();
+    for row in accounts.iter().flat_map(|account| &account.rows) {
+        parts.extend((!parts.contains(&&row.part)).then_some(&row.part));
+    }
+    let line = |part: &&Part| {
+        let rows = || accounts.iter().filter_map(|account| account.rows.iter().find(|row| row.part == **part));
+        let largest = rows().max_by_key(|row| row.level.bytes);
+        // What holds a trifle at the end says nothing of a large peak.
+        let telling = rows().filter(|row| largest.is_some_and(|largest| row.level.bytes >= largest.level.bytes / 8));
+        let is_mostly_held = |row: &&Row| 4 * row.holders.iter().map(|it| it.bytes).sum::<i64>() >= row.level.bytes;
+        let holder = telling.filter(is_mostly_held).filter_map(|row| held_by(&row.holders)).next();
+        let remark = holder.map(|holder| format!("held by {holder}"));
+        let bytes = figures(&|account| Some(account.sum(|other| other == *part)));
+        Line { label: label_of(part, largest), is_nested: part.is_live(), bytes, remark: remark.unwrap_or_default() }
+    };
+    let mut all: Vec<Line> = parts.iter().map(line).collect();
+    all.sort_by_key(|line| -line.most());
+    let (mut live, free): (Vec<Line>, Vec<Line>) = all.into_iter().partition(|line| line.is_nested);
+    let mut lines = vec![plain("live buffers", figures(&|account| Some(account.live())))];
+    // A row is shown if it is a fiftieth of what is live at some moment, and is among the largest then.
+    let rank =
+        |line: &Line, column: usize| live.iter().filter(|other| other.bytes[column] > line.bytes[column]).count();
+    let matters = |line: &Line| {
+        let is_large = |column: usize| {
+            line.bytes[column].is_some_and(|bytes| bytes != 0 && 50 * bytes.abs() >= accounts[column].live())
+        };
+        is_whole
+            || (0..accounts.len())
+                .any(|column| is_large(column) && rank(line, column) < MOST_ROWS.div_ceil(accounts.len()) + 1)
+    };
+    let is_shown: Vec<bool> = live.iter().map(matters).collect();
+    let folds = is_shown.iter().filter(|is_shown| !**is_shown).count() > 1;
+    let mut is_shown = is_shown.into_iter();
+    let rest: Vec<Line> = live.extract_if(.., |_| folds && is_shown.next() == Some(false)).collect();
+    lines.extend(live);
+    if !rest.is_empty() {
+        let bytes = (0..accounts.len()).map(|column| rest.iter().map(|line| line.bytes[column]).sum()).collect();
+        lines.push(Line { is_nested: true, ..plain(&how_many(rest.len() as u64, "smaller site"), bytes) });
+    }
+    lines.extend(free);
+    if accounts[0].memory.is_a_gpu() {
+        lines.push(plain("context and code", figures(&|account| account.context)));
+    }
+    lines.extend(
+        (lines.len() > 2 || accounts[0].memory.is_a_gpu())
+            .then(|| plain("total", figures(&|account| Some(account.total())))),
+    );
+    lines
+}
+
+fn agree(one: &Table, other: &Table) -> bool {
+    let is_close = |(one, other): (&Option<i64>, &Option<i64>)| {
+        let (one, other) = (one.unwrap_or(0), other.unwrap_or(0));
+        (one - other).abs() <= (one.max(other) / 50).max(2 * MIB)
+    };
+    let agrees =
+        |(one, other): (&Line, &Line)| one.label == other.label && one.bytes.iter().zip(&other.bytes).all(is_close);
+    let shape = |table: &Table| (table.lines.len(), table.accounts.len(), table.accounts[0].memory.is_a_gpu());
+    shape(one) == shape(other) && one.lines.iter().zip(&other.lines).all(agrees)
+}
+
+/// Largest first, and how many more there are.
+pub fn tables(report: &Report, is_whole: bool) -> (Vec<Table<'_>>, usize) {
+    let mut tables: Vec<(Table, Vec<&Account>)> = Vec::new();
+    for accounts in report.accounts.chunk_by(|one, other| (one.process, one.memory) == (other.process, other.memory)) {
+        let has_failed = accounts.iter().any(|account| account.out_of_memory.is_some());
+        if !is_whole && !has_failed && !accounts[0].memory.is_a_gpu() && accounts[0].live() < LEAST_PINNED {
+            continue;
+        }
+        let accounts: Vec<&Account> = accounts.iter().collect();
+        let (first, lines) = (accounts[0], lines(&accounts, is_whole));
+        let table = Table { title: place_of(first, report), accounts, lines };
+        match tables.iter_mut().find(|(earlier, _)| !is_whole && agree(earlier, &table)) {
+            Some((_, alike)) => alike.push(first),
+            None => tables.push((table, Vec::new())),
+        }
+    }
+    for (table, alike) in tables.iter_mut().filter(|(_, alike)| !alike.is_empty()) {
+        table.title += &format!(", and {} more alike", alike.len());
+    }
+    let has_failed = |table: &Table| table.accounts.iter().any(|account| account.out_of_memory.is_some());
+    tables.sort_by_key(|(table, _)| {
+        (!has_failed(table), !table.accounts[0].memory.is_a_gpu(), -table.accounts[0].total())
+    });
+    let left_out = if is_whole { 0 } else { tables.len().saturating_sub(MOST_TABLES) };
+    tables.truncate(tables.len() - left_out);
+    (tables.into_iter().map(|(table, _)| table).collect(), left_out)
+}
+
+pub fn text(report: &Report, is_whole: bool) -> String {
+    let (tables, left_out) = tables(report, is_whole);
+    let mut out = String::new();
+    for table in tables {
+        let heading =
+            std::iter::once(table.title).chain(table.accounts.iter().map(|it| title_of(it.moment, report).into()));
+        let row = |line: &Line| {
+            let label = format!("{}{}", if line.is_nested { "  " } else { "" }, clipped(&inert(&line.label), 70));
+            std::iter::once(label).chain(line.cells()).collect()
+        };
+        let laid_out =
+            columns(&Vec::from_iter(std::iter::once(heading.collect()).chain(table.lines.iter().map(row))), 1, "   ");
+        let remarks = std::iter::once("").chain(table.lines.iter().map(|line| &*line.remark));
+        for (line, remark) in laid_out.lines().zip(remarks) {
+            out += format!("{line}   {}", clipped(&inert(remark), if is_whole { 400 } else { 90 })).trim_end();
+            out.push('\n');
+        }
+        out.push('\n');
+    }
+    if left_out > 0 {
+        out += &format!("note: `--all` shows {}\n", how_many(left_out as u64, "smaller account"));
+    }
+    out
+}

@@ -1,0 +1,146 @@
+//! What a process held in one memory over time, as bands that add up to its total.
+
+use super::account_table::label_of;
+use crate::account::{Part, free_memory};
+use crate::analysis::{History, Report};
+use crate::figures::{rounded_bytes, three_digits};
+use crate::heap::Composition;
+use crate::text::inert;
+use crate::trace::Moment;
+use maud::{Markup, html};
+
+const WIDTH: f64 = 1080.0;
+const LEFT: f64 = 76.0;
+const RIGHT: f64 = 24.0;
+const TOP: f64 = 20.0;
+const BOTTOM: f64 = 26.0;
+/// A brief peak is drawn at least this wide.
+const NARROWEST: f64 = 2.0;
+
+pub struct Band<'a> {
+    pub name: String,
+    pub class: String,
+    /// The id of the element that it leads to.
+    pub link: Option<String>,
+    pub bytes: Box<dyn Fn(&Composition) -> i64 + 'a>,
+}
+
+pub fn bytes_at(site: usize) -> impl Fn(&Composition) -> i64 {
+    move |held| held.sites.iter().find(|(index, _)| *index == site).map_or(0, |(_, bytes)| *bytes)
+}
+
+/// From the bottom up: the context, what is live at other sites, the bands of some sites, and then what is free.
+pub fn all_bands<'a>(report: &'a Report, history: &'a History, sites: Vec<(usize, Band<'a>)>) -> Vec<Band<'a>> {
+    let band = |name: &str, class: &str, bytes: Box<dyn Fn(&Composition) -> i64 + 'a>| Band {
+        name: name.into(),
+        class: class.into(),
+        link: None,
+        bytes,
+    };
+    let accounts = || report.accounts.iter().filter(|it| (it.process, it.memory) == (history.process, history.memory));
+    // It is first read some time after it is made.
+    let first_context =
+        history.columns.iter().map(|it| it.at_its_end.context).chain(accounts().map(|it| it.context)).flatten().next();
+    let named: Vec<usize> = sites.iter().map(|(site, _)| *site).collect();
+    let others =
+        move |held: &Composition| held.totals.live - named.iter().map(|site| bytes_at(*site)(held)).sum::<i64>();
+    let mut bands = vec![
+        band("context and code", "context", Box::new(move |held| held.context.or(first_context).unwrap_or(0))),
+        band("other live buffers", "site-rest", Box::new(others)),
+    ];
+    bands.extend(sites.into_iter().rev().map(|(_, band)| band));
+    let mut parts: Vec<Part> =
+        history.columns.iter().flat_map(|it| free_memory(&it.at_its_end.totals, &[])).map(|(part, _)| part).collect();
+    parts.sort_by_key(|part| (!matches!(part, Part::Stranded(_)), format!("{part:?}")));
+    parts.dedup();
+    for part in parts.into_iter().filter(|part| *part != Part::Unmapped) {
+        let (name, class) =
+            (label_of(&part, None), if matches!(part, Part::Stranded(_)) { "stranded" } else { "cached" });
+        let bytes = move |held: &Composition| {
+            free_memory(&held.totals, &[]).iter().find(|it| it.0 == part).map_or(0, |it| it.1)
+        };
+        bands.push(band(&name, class, Box::new(bytes)));
+    }
+    bands
+}
+
+/// A round step that divides an axis up to `most` into at most `parts`. Each is `factors` times the one before.
+fn tick_step(most: f64, parts: f64, smallest: f64, factors: &[f64]) -> f64 {
+    let steps =
+        factors.iter().cycle().take(200).scan(smallest, |step, factor| Some(std::mem::replace(step, *step * factor)));
+    steps.into_iter().find(|step| most / step <= parts).unwrap_or(most)
+}
+
+fn time_label(second: f64, step: f64) -> String {
+    if step < 0.01 { format!("{} ms", three_digits(second * 1e3)) } else { format!("{} s", three_digits(second)) }
+}
+
+/// `line` has seconds and bytes that were read from outside.
+pub fn chart(report: &Report, history: Option<&History>, bands: &[Band], line: &[(f64, i64)], height: f64) -> Markup {
+    let columns = history.map_or(&[][..], |history| &history.columns);
+    let bands: Vec<&Band> = bands
+        .iter()
+        .filter(|band| columns.iter().any(|it| (band.bytes)(&it.at_its_peak) > 0 || (band.bytes)(&it.at_its_end) > 0))
+        .collect();
+    let first = columns.first().map_or(0.0, |column| column.start as f64 / 1e9);
+    let last =
+        history.map_or(report.time, |history| history.until.max(columns.last().map_or(0, |it| it.end))) as f64 / 1e9;
+    let seconds = (last - first).max(1e-3);
+    let x = |second: f64| LEFT + (WIDTH - LEFT - RIGHT) * ((second - first) / seconds).clamp(0.0, 1.0);
+    // Each is where a composition starts to hold. They never go back.
+    let mut steps: Vec<(f64, &Composition)> = Vec::new();
+    for column in columns {
+        let start = x(column.start as f64 / 1e9).max(steps.last().map_or(0.0, |(before, _)| *before));
+        let has_a_peak = column.at_its_peak.totals.live > column.at_its_end.totals.live;
+        let narrowest = if has_a_peak { (x(column.start as f64 / 1e9) + NARROWEST).min(x(last)) } else { 0.0 };
+        steps.extend([
+            (start, &column.at_its_peak),
+            (x(column.end as f64 / 1e9).max(narrowest).max(start), &column.at_its_end),
+        ]);
+    }
+    // Each band is drawn from 0 to the sum so far, and those beneath it are drawn over it.
+    let sum = |count: usize, held: &Composition| {
+        bands[..count].iter().map(|band| (band.bytes)(held).max(0) as f64).sum::<f64>()
+    };
+    let line: Vec<&(f64, i64)> = line.iter().filter(|(second, _)| (first..=last).contains(second)).collect();
+    let heights =
+        steps.iter().map(|(_, held)| sum(bands.len(), held)).chain(line.iter().map(|(_, bytes)| *bytes as f64));
+    let most = heights.fold(1.0, f64::max);
+    let (byte_step, second_step) =
+        (tick_step(most, height / 48.0, 1.0, &[2.0]), tick_step(seconds, 10.0, 1e-4, &[2.0, 2.5, 2.0]));
+    let byte_ticks = (most / byte_step).ceil();
+    let y = |bytes: f64| height - BOTTOM - (height - TOP - BOTTOM) * bytes.max(0.0) / (byte_ticks * byte_step);
+    let area = |count: usize| {
+        let path: String = steps.iter().map(|(x, held)| format!("H{x:.1}V{:.1}", y(sum(count, held)))).collect();
+        format!("M{LEFT} {:.1}{path}H{:.1}V{:.1}Z", y(0.0), x(last), y(0.0))
+    };
+    let is_here = |account: &&crate::account::Account| {
+        history.is_some_and(|it| (it.process, it.memory) == (account.process, account.memory))
+    };
+    let failures = report.accounts.iter().filter(is_here).filter(|account| account.moment == Moment::OutOfMemory);
+    let link = |band: &Band| band.link.as_ref().map(|id| format!("#{id}"));
+    html! {
+        svg viewBox=(format!("0 0 {WIDTH} {height}")) role="img" aria-label="bytes over time" {
+            @for bytes in (0..=byte_ticks as u32).map(|tick| f64::from(tick) * byte_step) {
+                line.grid x1=(LEFT) x2=(x(last)) y1=(y(bytes)) y2=(y(bytes)) {}
+                text x=(LEFT - 8.0) y=(y(bytes)) dy="4" text-anchor="end" { (rounded_bytes(bytes as i64)) }
+            }
+            @for second in ((first / second_step).ceil() as u64..=(last / second_step) as u64).take(20).map(|tick| tick as f64 * second_step) {
+                line.grid x1=(x(second)) x2=(x(second)) y1=(y(0.0)) y2=(y(0.0) + 5.0) {}
+                text x=(x(second)) y=(height - 6.0) text-anchor="middle" { (time_label(second, second_step)) }
+            }
+            @for (index, band) in bands.iter().enumerate().rev() {
+                a href=[link(band)] { path class=(format!("band {}", band.class)) d=(area(index + 1)) { title { (inert(&band.name)) } } }
+            }
+            polyline.driver points=(line.iter().map(|(second, bytes)| format!("{:.1},{:.1} ", x(*second), y(*bytes as f64))).collect::<String>()) {}
+            @for at in failures.map(|account| x(account.time as f64 / 1e9)) {
+                line.failure x1=(at) x2=(at) y1=(TOP - 4.0) y2=(y(0.0)) {}
+                text.failure x=(at) y=(TOP - 8.0) text-anchor=(if at > WIDTH / 2.0 { "end" } else { "start" }) { "out of memory" }
+            }
+        }
+        p.legend {
+            @if !line.is_empty() { span { "━ the driver's own figure" } " " }
+            @for band in bands.iter().rev() { span { span class=(format!("key {}", band.class)) { "■" } a href=[link(band)] { (inert(&band.name)) } } " " }
+        }
+    }
+}

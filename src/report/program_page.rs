@@ -1,0 +1,143 @@
+//! A report on a program or a function, as one page: each account with its chart and flame graphs, then the sites.
+
+use super::account_table::{Table, tables, title_of};
+use super::chart::{Band, all_bands, bytes_at, chart};
+use super::flames::flame_graph;
+use super::html::page;
+use super::program::{facts, frame_to_blame, headline, headline_of_a_failure};
+use crate::analysis::{History, Report};
+use crate::figures::how_many;
+use crate::heap::Memory;
+use crate::judge::{Growth, SiteGrowth};
+use crate::text::inert;
+use crate::trace::{Moment, Sample, Stack};
+use maud::{Markup, html};
+
+/// This many sites have a colour of their own, and the rest share one.
+const COLOURS: usize = 7;
+const MOST_LISTED: usize = 100;
+
+pub fn html(report: &Report) -> String {
+    let (listed, (shown, _)) = (listed(report), tables(report, false));
+    let body = html! {
+        @if let Some(failed) = report.out_of_memory() {
+            h2.fail { (headline_of_a_failure(failed)) }
+            (source(&failed.frames))
+            @for text in [&failed.why].into_iter().chain(&failed.pinned_by).chain([&failed.remedy]) { p { (inert(text)) } }
+        }
+        @for table in &shown { (section(report, table, &listed)) }
+        @if shown.is_empty() && !report.samples.is_empty() {
+            @for (title, memory) in [("Device memory", Memory::Gpu(0)), ("Pinned memory", Memory::Pinned)] {
+                h2 { (title) }
+                (chart(report, None, &[], &from_outside(report, memory), 240.0))
+            }
+        }
+        @if !shown.is_empty() { details.part {
+            summary { "Every row of every account" }
+            @for table in &tables(report, true).0 { (account(report, table)) }
+        } }
+        @if !listed.is_empty() { h2 { "Sites" } }
+        @for (position, site) in listed.iter().enumerate() { (site_card(report, site, position)) }
+        @if !report.notes.is_empty() { h2 { "Notes" } }
+        @for note in &report.notes { p { (inert(note)) } }
+    };
+    let advice = report.advice.trim_start_matches([',', ';', ' ']);
+    let lines: Vec<String> =
+        (!advice.is_empty()).then(|| format!("… {advice}")).into_iter().chain(facts(report, false)).collect();
+    page(&format!("{}: {}", report.verdict, report.reason), &lines, body)
+}
+
+/// The sites that the verdict rests on, and then those with the most memory.
+fn listed(report: &Report) -> Vec<&SiteGrowth> {
+    let (blamed, others) = report.sites.split_at(report.blamed.len());
+    let mut others: Vec<&SiteGrowth> =
+        others.iter().filter(|site| site.most.bytes > 0 && !site.class.is_segment).collect();
+    others.sort_by_key(|site| -site.most.bytes);
+    blamed.iter().chain(others).take(MOST_LISTED).collect()
+}
+
+fn from_outside(report: &Report, memory: Memory) -> Vec<(f64, i64)> {
+    let figure: fn(&Sample) -> Option<i64> =
+        if memory.is_a_gpu() { report.device_figure() } else { |sample| Some(sample.host) };
+    report.samples.iter().filter_map(|sample| Some((sample.seconds, figure(sample)?))).collect()
+}
+
+pub(super) fn account(report: &Report, table: &Table) -> Markup {
+    html! { div.scroll { table.account {
+        tr { th { (table.title) } @for it in &table.accounts { th.figure { (title_of(it.moment, report)) } } th {} }
+        @for line in &table.lines {
+            tr.nested[line.is_nested] { td { (inert(&line.label)) } @for cell in line.cells() { td.figure { (cell) } } td { (inert(&line.remark)) } }
+        }
+    } } }
+}
+
+fn section(report: &Report, table: &Table, listed: &[&SiteGrowth]) -> Markup {
+    let first = table.accounts[0];
+    let is_its = |history: &&History| (history.process, history.memory) == (first.process, first.memory);
+    let Some(history) = report.histories.iter().find(is_its) else { return account(report, table) };
+    let bands = |is_wanted: fn(&SiteGrowth) -> bool| {
+        let here =
+            listed.iter().enumerate().filter(|(_, site)| (site.key.0, site.memory) == (first.process, first.memory));
+        let wanted = here
+            .filter(|(_, site)| site.class.is_own_buffer())
+            .take(COLOURS)
+            .enumerate()
+            .filter(|(_, (_, site))| is_wanted(site));
+        let band = |(colour, (position, site)): (usize, (usize, &&SiteGrowth))| {
+            let (name, link) = (format!("{}, {}s", site.place(), site.class.noun()), Some(format!("stack-{position}")));
+            (site.key.1, Band { name, class: format!("site-{colour}"), link, bytes: Box::new(bytes_at(site.key.1)) })
+        };
+        wanted.map(band).collect::<Vec<_>>()
+    };
+    let growing: Vec<Band> =
+        bands(|site| site.assessment.growth == Growth::Grows).into_iter().map(|(_, band)| band).collect();
+    // The samples are of the whole program.
+    let is_alone =
+        report.histories.iter().filter(|other| other.memory.is_a_gpu() == first.memory.is_a_gpu()).count() == 1;
+    let line = if is_alone && first.memory.is_a_gpu() { from_outside(report, first.memory) } else { Vec::new() };
+    html! {
+        (account(report, table))
+        (chart(report, Some(history), &all_bands(report, history, bands(|_| true)), &line, if first.memory.is_a_gpu() { 340.0 } else { 180.0 }))
+        // A small leak is too thin to see beside everything else.
+        @if !growing.is_empty() {
+            h2 { "The sites that grow, alone" }
+            (chart(report, Some(history), &growing, &[], 170.0))
+        }
+        @for it in table.accounts.iter().filter(|it| !it.stacks.is_empty()) {
+            details.part open[it.moment != Moment::OutOfMemory && first.memory.is_a_gpu()] {
+                summary { "Live buffers by stack, " (title_of(it.moment, report)) }
+                (flame_graph(it))
+            }
+        }
+    }
+}
+
+fn site_card(report: &Report, site: &SiteGrowth, position: usize) -> Markup {
+    let holder = report.blamed.get(position);
+    let summary = match site.assessment.growth {
+        _ if holder.is_some() => headline(report, site),
+        _ if site.held.count <= 0 => format!("at most {}, and all came back", site.amount(site.most)),
+        _ => format!("at most {}, and {} at the end", site.amount(site.most), site.amount(site.held)),
+    };
+    html! {
+        details.site open[holder.is_some()] {
+            summary { b { (inert(&site.place())) } " " span class=[holder.map(|_| report.verdict)] { (summary) } }
+            // A link to something inside a closed `details` opens it.
+            div id=(format!("stack-{position}")) {
+                (source(&site.frames))
+                @if let Some(Some(holder)) = holder { p { "Held by " (inert(holder)) "." } }
+                p { "From " (site.class.layer.name()) ", by " (how_many(site.stacks.len() as u64, "stack")) ". The one that rose most, innermost first:" }
+                ol.stack { @for frame in site.frames.iter() { li.own[frame.is_users_own()] { (inert(&frame.label())) } } }
+            }
+        }
+    }
+}
+
+fn source(frames: &Stack) -> Markup {
+    html! { @if let Some(frame) = frame_to_blame(frames).filter(|frame| !frame.source.is_empty()) { pre {
+        @for (number, text) in &frame.source {
+            @let line = format!("{number:>5} | {}\n", inert(&text.replace('\t', "    ")));
+            @if Some(*number) == frame.line { mark { (line) } } @else { (line) }
+        }
+    } } }
+}

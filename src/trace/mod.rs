@@ -1,0 +1,27 @@
+//! What a program did, as a list of [`Entry`] values, and the readers that get those from a file.
+//!
+//! A recording, a PyTorch snapshot and an RMM log all become the same entries.
+
+mod callers;
+mod codes;
+mod entry;
+mod frames;
+mod offline;
+mod open;
+mod pickle;
+mod recording;
+mod rmm;
+mod rmm_row;
+mod secrets;
+mod segments;
+mod snapshot;
+mod sources;
+
+pub use callers::{Caller, Role, call_in, caller_of, is_in_a_pinned_cache, sets_up_cublas};
+pub use codes::{Layer, Resource};
+pub use entry::{Allocation, Ending, Entry, FailedRequest, Heading, Holder, LingeringProcess, Moment, Sample, When};
+pub use frames::{Frame, Stack, blamed, place_in};
+pub use open::{Gpus, Origin, read};
+pub use recording::Recording;
+pub use secrets::{command_line, hide_in_code, program_name};
+pub use sources::Sources;

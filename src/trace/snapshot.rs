@@ -1,0 +1,275 @@
+//! Reads the pickle that `torch.cuda.memory._dump_snapshot` writes.
+
+use super::offline::Writer;
+use super::pickle::{Pickle, Value};
+use super::segments::{Gpu, gpus, parts};
+use super::{Allocation, Entry, FailedRequest, Frame, Gpus, Layer, Origin};
+use crate::text::{counted, is_active};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::BufRead;
+
+#[rustfmt::skip]
+const WORDS: &[&str] = &[
+    "action", "addr", "size", "stream", "device_traces", "segments", "device", "address", "blocks", "state", "requested_size",
+    "alloc", "free_requested", "free_completed", "segment_alloc", "segment_free", "segment_map", "segment_unmap", "oom",
+    "active_allocated", "is_expandable", "allocator_settings", "expandable_segments", "PYTORCH_CUDA_ALLOC_CONF",
+    "PYTORCH_ALLOC_CONF", "time_us", "frames", "filename", "line", "name", "total_size", "segment_pool_id", "history",
+    "device_free",
+];
+/// The keys whose text is wanted.
+const TEXT_KEYS: &[&str] = &["PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "filename", "name"];
+/// The keys under which `allocator_settings` has the settings as the user wrote them.
+const SETTINGS_KEYS: &[&str] = &["PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"];
+const MOST_FRAMES: usize = 256;
+
+pub fn read(input: impl BufRead, wanted: Gpus, take: &mut dyn FnMut(Entry)) -> Result<Origin, String> {
+    let (pickle, top) = Pickle::read(input, WORDS, TEXT_KEYS)?;
+    let origin = Origin {
+        is_a_snapshot: true,
+        is_expandable: is_expandable(&pickle),
+        ..Origin::called("a PyTorch memory snapshot")
+    };
+    let mut reader =
+        Reader { pickle: &pickle, writer: Writer::new(take), origin, stacks: HashMap::new(), last_stack: None };
+    match top {
+        Some(top) => reader.read_whole(top, wanted)?,
+        None => reader.read_cut_off()?,
+    }
+    let note =
+        "a snapshot has only PyTorch's own memory; `memback watch` also sees pinned memory, libraries and the context";
+    reader.writer.give(Entry::Note(note.into()));
+    Ok(reader.origin)
+}
+
+/// The function, the file and the line.
+type RawFrame<'p> = (Option<&'p str>, Option<&'p str>, Option<i64>);
+
+struct Reader<'p, 't> {
+    pickle: &'p Pickle,
+    writer: Writer<'t>,
+    origin: Origin,
+    stacks: HashMap<Vec<RawFrame<'p>>, u32>,
+    /// The latest stack of the history that had frames of Python.
+    last_stack: Option<u32>,
+}
+
+impl<'p> Reader<'p, '_> {
+    fn read_whole(&mut self, top: Value, wanted: Gpus) -> Result<(), String> {
+        let pickle = self.pickle;
+        if pickle.get(top, "device_traces").or(pickle.get(top, "segments")).is_none() {
+            return Err("this pickle is no PyTorch memory snapshot: it has no `device_traces` or `segments`".into());
+        }
+        self.origin.torch_settings = settings(pickle, top);
+        let mut gpus = gpus(pickle, top);
+        gpus.retain(|_, gpu| gpu.is_used());
+        let chosen = self.choose(&gpus, wanted)?;
+        gpus.retain(|number, _| chosen.is_none_or(|chosen| chosen == *number));
+        if gpus.values().all(|gpu| gpu.history.is_empty()) {
+            let gap = "the snapshot has no history: call `torch.cuda.memory._record_memory_history()` first";
+            self.writer.give(Entry::Gap(gap.into()));
+        }
+        gpus.iter().try_for_each(|(number, gpu)| self.read_gpu(*number as u32, gpu))
+    }
+
+    /// The one GPU to read, unless that is all of them.
+    fn choose(&mut self, gpus: &BTreeMap<usize, Gpu>, wanted: Gpus) -> Result<Option<usize>, String> {
+        let has_failed = |gpu: &Gpu| gpu.history.iter().any(|event| self.pickle.word(*event, "action") == Some("oom"));
+        let interest =
+            |(number, gpu): &(&usize, &Gpu)| (has_failed(gpu), gpu.history.len(), gpu.live.len(), Reverse(**number));
+        let chosen = match wanted {
+            Gpus::All => return Ok(None),
+            Gpus::One => gpus.iter().max_by_key(interest).map_or(0, |(number, _)| *number),
+            Gpus::Only(number) => number,
+        };
+        let others: Vec<String> = gpus.keys().filter(|number| **number != chosen).map(ToString::to_string).collect();
+        let others = others.join(", ");
+        if !others.is_empty() {
+            if !gpus.contains_key(&chosen) {
+                return Err(format!("the snapshot has nothing on GPU {chosen}: `--gpu` takes {others}"));
+            }
+            self.origin
+                .notes
+                .push(format!("this is GPU {chosen}; the snapshot also has {others}, which `--gpu` selects"));
+        }
+        Ok(Some(chosen))
+    }
+
+    /// A pickle that is cut off has no lists yet, so its events are all that can be found.
+    fn read_cut_off(&mut self) -> Result<(), String> {
+        let history: Vec<Value> =
+            self.pickle.all_dicts().filter(|dict| self.pickle.get(*dict, "action").is_some()).collect();
+        if history.is_empty() {
+            return Err("the pickle is cut off before its first event".into());
+        }
+        let count = counted(history.len(), "event");
+        self.writer.give(Entry::Gap(format!("the pickle is cut off; this is its first {count}, of all GPUs")));
+        self.read_gpu(0, &Gpu { history: &history, ..Gpu::default() })
+    }
+
+    /// Each GPU has a history of its own, so it is read as a process of its own.
+    fn read_gpu(&mut self, number: u32, gpu: &Gpu) -> Result<(), String> {
+        self.writer.begin_a_process();
+        let changes = changes(self.pickle, gpu.history)?;
+        let private: HashSet<u64> = gpu.segments.iter().filter(|it| it.is_private).map(|it| it.address).collect();
+        let new = |when, change: &Change, stack| {
+            let in_graph = change.layer == Layer::Driver && private.contains(&change.address);
+            let plain = Allocation::plain(when, change.layer, change.address, change.size);
+            let segment_of = (change.layer == Layer::Driver).then_some(Layer::Torch);
+            Allocation { stack, stream: change.stream, gpu: number, segment_of, in_graph, ..plain }
+        };
+        self.origin.is_expandable |= changes.iter().any(|change| change.is_a_page);
+        let from_before = from_before(gpu, &changes);
+        let unknown = self.writer.stack_called("buffers from before the history".into());
+        for change in &from_before {
+            let stack = change.origin.and_then(|origin| self.stack_of(origin)).unwrap_or(unknown);
+            self.writer.give(Entry::Alloc(Allocation { from_before: true, ..new(self.writer.now(), change, stack) }));
+        }
+        if let count @ 1.. = from_before.iter().filter(|change| change.layer == Layer::Torch).count() {
+            let count = counted(count, "buffer");
+            let note =
+                format!("the trace has wrapped or began late: the case starts by allocating {count} from before it");
+            self.origin.notes.push(note);
+        }
+        for change in &changes {
+            let field = |key| change.origin.and_then(|event| self.pickle.int(event, key));
+            let (time, free) =
+                (field("time_us").map(|micros| (micros as u64).saturating_mul(1000)), field("device_free"));
+            let when = self.writer.when(time);
+            if change.action == Action::Free {
+                self.writer.free(when, change.layer, change.address);
+                continue;
+            }
+            // The backward pass has a thread of its own. The line that started it is the last that allocated.
+            self.last_stack = change.origin.and_then(|origin| self.stack_of(origin)).or(self.last_stack);
+            let stack = self.last_stack.unwrap_or_else(|| self.writer.stack_for(change.size));
+            self.writer.give(if change.action == Action::Alloc {
+                Entry::Alloc(new(when, change, stack))
+            } else {
+                let (size, layer) = (change.size, Some(Layer::Torch));
+                Entry::OutOfMemory(FailedRequest {
+                    when,
+                    size,
+                    stack,
+                    layer,
+                    gpu: number,
+                    free,
+                    ..FailedRequest::default()
+                })
+            });
+        }
+        Ok(())
+    }
+
+    /// The number of a dict's stack, if that has frames of Python. By default PyTorch adds those of its own C++.
+    fn stack_of(&mut self, origin: Value) -> Option<u32> {
+        let pickle = self.pickle;
+        let raw =
+            |frame: &Value| (pickle.text(*frame, "name"), pickle.text(*frame, "filename"), pickle.int(*frame, "line"));
+        let is_python =
+            |(_, file, _): &RawFrame| file.is_some_and(|file| file.ends_with(".py") || file.starts_with('<'));
+        let frames = pickle.items(pickle.get(origin, "frames")).iter().map(raw).filter(is_python);
+        let frames: Vec<RawFrame> = frames.take(MOST_FRAMES).collect();
+        let frame = |&(function, file, line): &RawFrame| Frame {
+            function: function.map(Into::into),
+            file: file.map(Into::into),
+            line: line.and_then(|line| line.try_into().ok()),
+            ..Frame::default()
+        };
+        let stack = |frames: &Vec<RawFrame>| self.writer.stack(frames.iter().map(frame).collect());
+        (!frames.is_empty()).then(|| *self.stacks.entry(frames).or_insert_with_key(stack))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Action {
+    Alloc,
+    Free,
+    Fail,
+}
+
+/// What happened to one tensor, or to one segment, which is the driver's.
+#[derive(Clone, Copy)]
+struct Change {
+    action: Action,
+    layer: Layer,
+    address: u64,
+    size: i64,
+    stream: u64,
+    /// Whether it is a part of an expandable segment.
+    is_a_page: bool,
+    /// The dict that has its frames and its time.
+    origin: Option<Value>,
+}
+
+fn changes(pickle: &Pickle, history: &[Value]) -> Result<Vec<Change>, String> {
+    // A block can be used again only once its free has completed, so that is the free that counts.
+    let completes = history.iter().any(|event| pickle.word(*event, "action") == Some("free_completed"));
+    let mut changes = Vec::new();
+    for (index, &event) in history.iter().enumerate() {
+        let word = pickle.word(event, "action").unwrap_or_default();
+        let field = |key| pickle.int(event, key).ok_or_else(|| format!("event {index}, `{word}`, has no `{key}`"));
+        let (action, layer) = match word {
+            "alloc" => (Action::Alloc, Layer::Torch),
+            "free_requested" if completes => continue,
+            "free_requested" | "free_completed" => (Action::Free, Layer::Torch),
+            "segment_alloc" | "segment_map" => (Action::Alloc, Layer::Driver),
+            "segment_free" | "segment_unmap" => (Action::Free, Layer::Driver),
+            "oom" => (Action::Fail, Layer::Torch),
+            _ => continue,
+        };
+        let address = if action == Action::Fail { 0 } else { field("addr")? as u64 };
+        let size = if action == Action::Alloc { field("size")? } else { field("size").unwrap_or(0) };
+        let (stream, is_a_page) = (field("stream").unwrap_or(0) as u64, word.ends_with("map"));
+        let change = Change { action, layer, address, size, stream, is_a_page, origin: Some(event) };
+        if is_a_page {
+            changes.extend(parts(address, size, true).map(|(address, size)| Change { address, size, ..change }));
+        } else {
+            changes.push(change);
+        }
+    }
+    Ok(changes)
+}
+
+/// What was there when the history began: all that it frees first, and all that is left which it never touches.
+fn from_before(gpu: &Gpu, changes: &[Change]) -> Vec<Change> {
+    let mut seen = HashSet::new();
+    let first =
+        changes.iter().filter(|change| change.action != Action::Fail && seen.insert((change.layer, change.address)));
+    let freed = first.filter(|change| change.action == Action::Free);
+    let mut found: Vec<Change> = freed.map(|change| Change { origin: None, ..*change }).collect();
+    let left = |layer, address, size, stream, origin| Change {
+        action: Action::Alloc,
+        layer,
+        address,
+        size,
+        stream,
+        is_a_page: false,
+        origin: Some(origin),
+    };
+    let segments = gpu.segments.iter().map(|it| left(Layer::Driver, it.address, it.size, 0, it.origin));
+    let blocks = gpu.live.iter().map(|it| left(Layer::Torch, it.address, it.size, it.stream, it.origin));
+    found.extend(segments.chain(blocks).filter(|change| !seen.contains(&(change.layer, change.address))));
+    // A segment comes before the tensors in it.
+    found.sort_by_key(|change| change.layer);
+    found
+}
+
+/// Whether a segment or the settings say that segments expand.
+fn is_expandable(pickle: &Pickle) -> bool {
+    let says_so = |dict| ["is_expandable", "expandable_segments"].iter().any(|key| pickle.int(dict, key) == Some(1));
+    pickle.all_dicts().any(says_so)
+}
+
+/// The program's settings, without those that the choice of allocator makes.
+fn settings(pickle: &Pickle, top: Value) -> Option<String> {
+    let all = pickle.get(top, "allocator_settings")?;
+    let written = SETTINGS_KEYS.iter().find_map(|key| pickle.text(all, key))?;
+    // PyTorch ignores white space in them.
+    let written = written.replace(|c: char| c.is_whitespace() || is_active(c), "");
+    let picks_allocator =
+        |setting: &str| setting.starts_with("expandable_segments:") || setting.starts_with("backend:");
+    let kept: Vec<&str> =
+        written.split(',').filter(|setting| !setting.is_empty() && !picks_allocator(setting)).collect();
+    (!kept.is_empty()).then(|| kept.join(","))
+}
