@@ -20,17 +20,17 @@ fn with_library() -> Folder {
 }
 
 #[rstest]
-#[case::python("mine", format!("--worker 'mine=python3 {}'", repository("harness/examples/worker.py")))]
-#[case::rust("mine", format!("--worker mine={}", built("examples", "allocator").display()))]
-#[case::embedded("torch", String::new())]
-#[case::cudarc("cudarc", String::new())]
-fn an_allocator_is_held_to_the_drivers_word(#[case] name: &str, #[case] options: String) {
+#[case::python("mine", format!("--worker 'mine=python3 {}'", repository("harness/examples/worker.py")), 2)]
+#[case::rust("mine", format!("--worker mine={}", built("examples", "allocator").display()), 2)]
+#[case::embedded("torch", String::new(), 2)]
+#[case::cudarc("cudarc", String::new(), 32)]
+fn an_allocator_is_held_to_the_drivers_word(#[case] name: &str, #[case] options: String, #[case] reserved: i64) {
     let folder = with_library().with("PYTORCH_NO_CUDA_MEMORY_CACHING", "1");
     let (trimmed, untrimmed) = (for_allocator(name, "2 MiB", ", sync, trim"), for_allocator(name, "2 MiB", ""));
     assert_eq!(verdict(&folder.result(&trimmed, &options)), "pass");
     let cached = folder.result(&untrimmed, &options);
     assert_eq!(verdict(&cached), "leak, cached");
-    assert_eq!([&cached["end"]["used"], &cached["end"]["reserved"]], [0, 2 * MIB]);
+    assert_eq!([&cached["end"]["used"], &cached["end"]["reserved"]], [0, reserved * MIB]);
     assert_eq!(verdict(&folder.result(&trimmed, &format!("{options} --fault no-free"))), "leak, not-released");
 }
 
