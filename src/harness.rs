@@ -105,7 +105,7 @@ impl Options {
         })?;
         let needs_hardware = std::env::var("NEXTEST_PROFILE").is_ok_and(|profile| profile == "gpu");
         match options.settings.device {
-            Device::Sim if needs_hardware => {
+            Device::Sim(_) if needs_hardware => {
                 return Err(Error::Input("the profile `gpu` never uses the simulated GPU".into()));
             }
             Device::Auto if needs_hardware => options.settings.device = Device::Cuda(None),

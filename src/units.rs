@@ -1,6 +1,7 @@
 //! Sizes, amounts and durations: how they are written and how they are shown.
 
 use crate::text::quoted;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -45,7 +46,7 @@ fn decimal(numerator: i128, denominator: i128) -> String {
 }
 
 /// A number of bytes, or a share of the card.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Size {
     Bytes(i64),
     /// Millionths of a percent of the card's total memory.
@@ -80,6 +81,45 @@ impl fmt::Display for Size {
             Size::Bytes(value) => f.write_str(&bytes(value)),
             Size::Share(share) => write!(f, "{}%", decimal(share.into(), (WHOLE_CARD / 100).into())),
         }
+    }
+}
+
+/// How far a figure may be from the stored one: a size, or a share of the stored figure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tolerance(Size);
+
+impl Default for Tolerance {
+    fn default() -> Tolerance {
+        Tolerance(Size::Share(2 * WHOLE_CARD / 100))
+    }
+}
+
+impl Tolerance {
+    /// A share allows one of the driver's blocks at the least.
+    pub fn allows(self, stored: i64, now: i64) -> bool {
+        let most = match self.0 {
+            Size::Share(1..) => self.0.on(stored).max(GRANULE),
+            size => size.on(stored),
+        };
+        now.abs_diff(stored) <= most.unsigned_abs()
+    }
+}
+
+impl FromStr for Tolerance {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Tolerance, String> {
+        if text.trim().parse::<f64>().is_ok_and(|number| number > 0.0) {
+            return Err("a tolerance needs its unit, as in `2%` or `64 MiB`".into());
+        }
+        let size: Size = text.parse()?;
+        if size.is_negative() { Err("a tolerance cannot be negative".into()) } else { Ok(Tolerance(size)) }
+    }
+}
+
+impl fmt::Display for Tolerance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

@@ -1,14 +1,10 @@
-"""Does an account add up to nvidia-smi, and do its remedies and holders free what it says?
-
-`accounts` needs the GPU to itself.
-"""
+"""Does an account add up to nvidia-smi, and do its remedies and holders free what it says?"""
 
 from __future__ import annotations
 
 import json
 import os
 import subprocess
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -20,14 +16,17 @@ EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
 ASYNC = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
 A_SHARE = {"XLA_PYTHON_CLIENT_PREALLOCATE": "true", "XLA_PYTHON_CLIENT_MEM_FRACTION": ".05"}
 ON_DEMAND = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+NO_POOL = {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform"}
 # A title, the function in kept.py, its variables, the words of the remedy, and the variables that are the remedy.
-WAYS: list[tuple[str, str | None, dict[str, str], str, dict[str, str] | None]] = [
+Way = tuple[str, str | None, dict[str, str], str, dict[str, str] | None]
+WAYS: list[Way] = [
     ("PyTorch", "torch_cache", {}, "empty_cache()", None),
     ("PyTorch, expandable", "torch_cache", EXPANDABLE, "empty_cache()", None),
     ("PyTorch, async", "torch_cache", ASYNC, "empty_cache()", None),
     ("PyTorch, a fragment", "torch_fragment", {}, "expandable_segments:True", EXPANDABLE),
     ("CuPy", "cupy_pool", {}, "free_all_blocks()", None),
     ("JAX", "jax_pool", A_SHARE, "PREALLOCATE=false", ON_DEMAND),
+    ("JAX, on demand", "jax_pool", ON_DEMAND, "ALLOCATOR=platform", NO_POOL),
     ("Numba", "numba_frees", {}, "deallocations.clear()", None),
     ("Plain CUDA", None, {}, "cudaMemPoolTrimTo", None),
 ]
@@ -43,9 +42,9 @@ class Run:
     after: int
 
 
-def usage() -> int:
-    listed = call("nvidia-smi", "--query-compute-apps=used_memory", "--format=csv,noheader,nounits", check=True)
-    return max(map(int, listed.stdout.split())) * MIB
+def usage(pid: int) -> int:
+    listed = call("nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits", check=True)
+    return int(dict(line.split(", ") for line in listed.stdout.splitlines())[str(pid)]) * MIB
 
 
 def run(command: Command, variables: dict[str, str]) -> Run:
@@ -54,13 +53,12 @@ def run(command: Command, variables: dict[str, str]) -> Run:
     with subprocess.Popen(watch, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | variables) as process:
         assert process.stdin and process.stdout
         own_peak = int(process.stdout.readline())
-        # The context is read from two samples that agree.
-        time.sleep(0.5)
         report = json.loads(call(MEMBACK, "explain", "--pid", str(process.pid), "--format", "json").stdout)
-        before = usage()
+        pid = report["accounts"][0]["pid"]
+        before = usage(pid)
         os.write(process.stdin.fileno(), b"\n")
         process.stdout.readline()
-        after = usage()
+        after = usage(pid)
         process.communicate()
     return Run(report, own_peak, before, after)
 
@@ -73,23 +71,30 @@ def beside(one: int, other: int) -> str:
     return f"{one / MIB:.0f} / {other / MIB:.0f}" if other else "none"
 
 
+def account_for(way: Way, options: Options) -> Row:
+    title, function, variables, remedy, remedying = way
+    command: Command = (
+        ["python3", HERE / "kept.py", function] if function else [build(HERE / "kept.cu", options.scratch / "kept")]
+    )
+    found = run(command, variables)
+    detail(f"{title}: {found.report['summary']}")
+    peak, now = found.report["accounts"]
+    promised = max(row["bytes"] for row in now["other_rows"])
+    if "down to its peak" in found.report["summary"]:
+        promised -= peak["live"] - now["live"]
+    returned = found.before - (run(command, remedying).before if remedying else found.after)
+    is_right = is_within(0.01, now["total"], found.before) and remedy in found.report["summary"]
+    is_right &= is_within(0.05, returned, promised)
+    # A framework does not count what libraries take from the driver by themselves.
+    most = sum(site["bytes"] for site in peak["sites"] if site["library"] in (None, "PyTorch"))
+    is_right &= not found.own_peak or is_within(0.01, most, found.own_peak)
+    figures = [beside(now["total"], found.before), beside(most, found.own_peak), beside(promised, returned)]
+    return Row([title, *figures], is_right)
+
+
 def accounts(options: Options) -> Iterator[Row]:
-    for title, function, variables, remedy, remedying in WAYS:
-        command: Command = (
-            ["python3", HERE / "kept.py", function] if function else [build(HERE / "kept.cu", options.scratch / "kept")]
-        )
-        found = run(command, variables)
-        detail(f"{title}: {found.report['summary']}")
-        peak, now = found.report["accounts"]
-        promised = max(row["bytes"] for row in now["other_rows"])
-        returned = found.before - (run(command, remedying).before if remedying else found.after)
-        is_right = is_within(0.01, now["total"], found.before) and remedy in found.report["summary"]
-        is_right &= is_within(0.05, returned, promised)
-        # A framework does not count what libraries take from the driver by themselves.
-        most = sum(site["bytes"] for site in peak["sites"] if site["library"] in (None, "PyTorch"))
-        is_right &= not found.own_peak or is_within(0.01, most, found.own_peak)
-        figures = [beside(now["total"], found.before), beside(most, found.own_peak), beside(promised, returned)]
-        yield Row([title, *figures], is_right)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        yield from pool.map(account_for, WAYS, [options] * len(WAYS))
 
 
 def drop_the_holder(name: str) -> Row:

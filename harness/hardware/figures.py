@@ -19,6 +19,7 @@ from pathlib import Path
 import accounts
 import exports
 import functions
+import gate
 import notebook
 import overhead
 import programs
@@ -50,6 +51,7 @@ TABLES = [
             exports.exports,
             programs.loops,
             programs.lifelike,
+            gate.gate,
             functions.functions,
             notebook.notebook,
         ],

@@ -61,7 +61,7 @@ def jax_pool() -> Iterator[int]:
 
     kept = jax.numpy.ones((4096, 1024))
     jax.jit(lambda it: jax.numpy.sort(it @ it.T).sum())(kept).block_until_ready()
-    yield jax.devices()[0].memory_stats()["peak_bytes_in_use"]
+    yield (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
     yield len(kept)
 
 

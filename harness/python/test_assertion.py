@@ -84,7 +84,7 @@ def test_a_leak_that_is_rare_or_hidden_is_caught(project, function):
             "held by wait (a.py): b, in each of",
         ),
         ("gc.disable()\nclass M: pass", "m = M(); m.me, m.b = m, Buffer()", "cycles through M objects"),
-        ("gc.disable()", "b = Buffer(); b.me = b", "cycles through Buffer objects, which only the cycle collector"),
+        ("gc.disable()", "b = Buffer(); b.me = b", "cycles through Buffer objects, not yet collected"),
     ],
 )
 def test_the_holder_is_what_the_user_would_drop(project, before, step, holder):

@@ -2,6 +2,8 @@ import json
 import sys
 from pathlib import Path
 
+from test_account import TORCH
+
 KERNEL = Path(__file__).with_name("kernel.py")
 START = "from gpu import Buffer\n%load_ext memback\nMIB = 1 << 20"
 
@@ -37,6 +39,13 @@ def test_each_cell_has_its_own_peak_and_remainder(project):
         "the cell left no more live than it found, and its peak was 64 MiB above its start",
         "the cell freed 300 MiB, and its peak was 0 B above its start",
     ]
+
+
+def test_a_peak_at_the_end_of_a_cell_counts_in_a_cache_that_is_listed(project):
+    tensor = "import ctypes; c10 = ctypes.CDLL('libc10_cuda.so'); c10.tensor.restype = ctypes.c_uint64"
+    listed = "segments.append({'device': 0, 'address': c10.tensor(1), 'total_size': 2 * MIB, 'blocks': []})"
+    _, shown = run(project, f"{TORCH}{tensor}\nsegments.clear()\nBuffer(MIB);", f"%%memback\n{listed}")
+    assert "the cell left 512 B behind, and its peak was 512 B above its start" in shown["text/plain"]
 
 
 def test_a_notebook_runs_with_no_gpu(project_with_no_gpu):

@@ -3,6 +3,7 @@
 
 mod call;
 mod cases;
+mod programs;
 
 use crate::support::*;
 use serde_json::Value;

@@ -20,8 +20,12 @@ fn with_no_cases_folder_the_built_in_suite_runs_and_says_that_it_is_simulated() 
 fn every_shipped_case_is_distinct_and_says_what_it_shows() {
     let listed = Folder::new().run("list --format json").json();
     let cases = listed["cases"].as_array().unwrap();
-    let distinct: std::collections::HashSet<_> =
-        cases.iter().map(|case| (case["digest"].to_string(), case["allocators"].to_string())).collect();
+    // All programs have one digest.
+    let identity = |case: &serde_json::Value| match case["digest"] == "program" {
+        true => std::fs::read_to_string(repository(&format!("cases/{}.yaml", case["case"].as_str().unwrap()))).unwrap(),
+        false => format!("{}{}", case["digest"], case["allocators"]),
+    };
+    let distinct: std::collections::HashSet<_> = cases.iter().map(identity).collect();
     assert_eq!(distinct.len(), cases.len());
     for case in cases {
         assert!(

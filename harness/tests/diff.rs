@@ -122,7 +122,7 @@ fn a_cases_text_stays_text() {
 #[rstest]
 #[case::empty(|_: &str| String::new(), "damaged")]
 #[case::cut_off(|text: &str| text[..text.len() - 30].into(), "damaged")]
-#[case::bad_cell(|text: &str| text.replacen("| 64 MiB", "| lots", 1), "line 16")]
+#[case::bad_cell(|text: &str| text.replacen("| 64 MiB", "| lots", 1), "line 18")]
 #[case::conflict(|text: &str| text.replace("verdict: pass", "<<<<<<< HEAD\nverdict: pass"), "merge-conflict marker in line")]
 #[case::conflict_from_the_top(|text: &str| format!("<<<<<<< HEAD\n{text}=======\n"), "merge-conflict marker in line 1;")]
 #[case::newer(|text: &str| text.replace("format: 1", "format: 2"), "upgrade memback")]

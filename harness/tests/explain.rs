@@ -141,3 +141,20 @@ fn a_snapshot_has_an_account_of_each_gpu(#[case] history: &str, #[case] code: i3
     let end = folder.run("explain dump --format json").json()["accounts"].as_array().unwrap().last().unwrap().clone();
     assert_eq!([&end["gpu"], &end["live"], &end["stranded"], &end["total"]], [1, 2 * MIB, 1022 * MIB, 1024 * MIB]);
 }
+
+/// Each is what a lifelike program left on an H200.
+#[rstest]
+#[case::saved_activations("latent_cache.leak", "store.entries keeps tensors that are saved for a backward pass")]
+#[case::growing_sizes(
+    "cupy_particles.leak",
+    "large enough once; 1.73 GiB has not come back: it is free in CuPy's pool;"
+)]
+#[case::a_peak("cupy_pool_keeps.leak", "free in CuPy's pool, since a peak at")]
+#[case::reserved_at_once("jax_small_model.leak", "makes it take less, down to its peak of 128 MiB")]
+#[case::a_fragment("knn_graph_oom.leak", "a segment of 1.49 GiB is kept from going back by 39.1 MiB in 1 tensor")]
+#[case::two_roles("clean_one_step.fixed", "clean_one_step.py:8, activations and gradients")]
+fn the_report_tells_the_programs_story(#[case] name: &str, #[case] words: &str) {
+    let recording = repository(&format!("harness/recordings/lifelike/{name}.memback.xz"));
+    let ran = Folder::new().run(&format!("explain {recording}")).says(words);
+    assert!(!ran.out.contains("after the program ended"), "{}", ran.out);
+}

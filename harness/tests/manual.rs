@@ -5,7 +5,7 @@ use rstest::rstest;
 use std::path::Path;
 
 /// The language and the text of each fenced block.
-fn blocks(page: &str) -> Vec<(String, String)> {
+pub fn blocks(page: &str) -> Vec<(String, String)> {
     let text = std::fs::read_to_string(repository(page)).unwrap();
     let inside = text.split("```").skip(1).step_by(2);
     inside.filter_map(|block| block.split_once('\n')).map(|(language, text)| (language.into(), text.into())).collect()
@@ -30,7 +30,7 @@ fn each_case_prints_what_the_page_shows(#[values("README.md", "docs/memory.md", 
 }
 
 /// Each line that a page shows was printed, in that order.
-fn assert_shows(shown: &str, output: &str) {
+pub fn assert_shows(shown: &str, output: &str) {
     let mut printed = output.lines().map(str::trim_end);
     for line in shown.lines().filter(|line| *line != "...") {
         assert!(printed.any(|printed| printed == line), "the page shows {line:?}, which is not in:\n{output}");

@@ -13,7 +13,7 @@ fn a_snapshot_goes_from_new_to_same_to_changed() {
     folder.write("cases/a.yaml", CLEAN).run("run").exits(0).says("0 compared, 1 new, 0 unchecked");
     folder.run("run --strict").exits(3);
     folder.run("accept").exits(0).says("1 snapshot accepted");
-    insta::assert_snapshot!(folder.read(OWN), @r#"
+    insta::assert_snapshot!(on_any_linux(&folder.read(OWN)), @r#"
     ---
     source: memback
     info:
@@ -26,6 +26,8 @@ fn a_snapshot_goes_from_new_to_same_to_changed() {
       driver: "580-sim"
       user_mode_driver: "580-sim"
       cuda: "13.0"
+      kernel: "RELEASE"
+      memory: "81079 MiB"
       simulated: true
     ---
     step                 | device | host

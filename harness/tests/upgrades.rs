@@ -2,6 +2,7 @@
 
 mod bisect;
 mod ci;
+mod fleet;
 mod gate;
 mod golden;
 mod history;
@@ -9,6 +10,7 @@ mod init;
 mod junit;
 mod report;
 mod tools;
+mod two_runs;
 
 use crate::support::Folder;
 
@@ -16,6 +18,7 @@ use crate::support::Folder;
 struct Stored<'a> {
     /// `<driver>/<allocator>/<case>`, with the allocator's version if it has one.
     place: &'a str,
+    gpu: &'a str,
     digest: &'a str,
     /// Each is `step | device | host`.
     rows: Vec<String>,
@@ -26,7 +29,7 @@ struct Stored<'a> {
 /// A pass whose one buffer takes so many MiB.
 fn stored(place: &str, mib: i64) -> Stored<'_> {
     let rows = vec![format!("alloc a | {mib} MiB | 0"), "free a | 0 | 0".into(), "end | 0 | 0".into()];
-    Stored { place, digest: "1", rows, verdict: "pass", suffix: "snap" }
+    Stored { place, gpu: "test", digest: "1", rows, verdict: "pass", suffix: "snap" }
 }
 
 impl<'a> Stored<'a> {
@@ -38,6 +41,10 @@ impl<'a> Stored<'a> {
         Stored { verdict, suffix: "snap.failed", ..self }
     }
 
+    fn on(self, gpu: &'a str) -> Stored<'a> {
+        Stored { gpu, ..self }
+    }
+
     fn pending(self) -> Stored<'a> {
         Stored { suffix: "snap.new", ..self }
     }
@@ -47,15 +54,15 @@ impl<'a> Stored<'a> {
     }
 
     fn write(self, folder: &Folder) {
-        let Stored { place, digest, rows, verdict, suffix } = self;
+        let Stored { place, gpu, digest, rows, verdict, suffix } = self;
         let [driver, library, case] = place.splitn(3, '/').collect::<Vec<_>>()[..] else { panic!("{place}") };
         let allocator = library.replace('-', "\n  allocator_version: ");
         let text = format!(
             "---\nsource: memback\ninfo:\n  format: 1\n  case: '{case}'\n  digest: {digest}\n  allocator: {allocator}\n  \
-             gpu: test\n  gpu_name: Test GPU\n  driver: {driver}\n  user_mode_driver: {driver}\n  kernel_module: 580\n  \
+             gpu: {gpu}\n  gpu_name: Test GPU\n  driver: {driver}\n  user_mode_driver: {driver}\n  kernel_module: 580\n  \
              cuda: 13.0\n  simulated: false\n---\nstep | device | host\n{}\n\nverdict: {verdict}\n",
             rows.join("\n")
         );
-        folder.write(&format!("snapshots/test/{place}.{suffix}"), text);
+        folder.write(&format!("snapshots/{gpu}/{place}.{suffix}"), text);
     }
 }

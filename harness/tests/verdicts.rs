@@ -6,8 +6,8 @@ use rstest::rstest;
 #[test]
 fn a_leak_reads_like_a_compilers_error() {
     let ran = Folder::new().write("cases/a.yaml", CLEAN).run("run --fault no-free").exits(1);
-    insta::assert_snapshot!(ran.out, @r#"
-    running 1 test from cases on the SIMULATED GPU, with the planted fault `no-free`
+    insta::assert_snapshot!(on_any_linux(&ran.out), @r#"
+    running 1 test from cases on the SIMULATED GPU (Linux RELEASE), with the planted fault `no-free`
     leak  a::driver  (not-released)
 
     ---- a::driver ----

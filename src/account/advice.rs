@@ -3,7 +3,7 @@
 use super::{Account, Held, Part, Row};
 use crate::figures::{how_many, rounded_bytes};
 use crate::heap::Memory;
-use crate::trace::{Layer, Moment, Role, place_in};
+use crate::trace::{Layer, Moment, Role, Stack, place_in};
 use crate::units::MIB;
 
 /// Anything smaller is no reason for advice.
@@ -24,7 +24,30 @@ pub fn advice_on_what_is_held(accounts: &[Account]) -> Option<String> {
     };
     let (account, row) = rows.filter(|(_, row)| weight(row) >= LARGE).max_by_key(|(_, row)| row.kept)?;
     let sort = if account.memory == Memory::Pinned { " of pinned memory" } else { "" };
-    Some(format!("{}{sort} has not come back: it is {}", rounded_bytes(row.kept), why_and_remedy(account, row)))
+    let is_its_peak =
+        |it: &&Account| (it.moment, it.process, it.memory) == (Moment::Peak, account.process, account.memory);
+    let why = match (&row.part, accounts.iter().find(is_its_peak)) {
+        (Part::Cached(Layer::Jax), Some(peak)) => why_jax_keeps(account, row, peak),
+        // No peak explains a cache that is far larger than all that was ever live.
+        (Part::Cached(_), Some(peak)) if row.kept / 2 > peak.live() => {
+            why_and_remedy(account, &Row { frames: Stack::default(), ..row.clone() })
+        }
+        _ => why_and_remedy(account, row),
+    };
+    Some(format!("{}{sort} has not come back: it is {why}", rounded_bytes(row.kept)))
+}
+
+/// A pool that grows on demand doubles, so it can be several times as large as its peak needed.
+fn why_jax_keeps(account: &Account, pool: &Row, peak: &Account) -> String {
+    const MOST_ON_DEMAND: i64 = 4;
+    let needed = peak.sum(|part| matches!(part, Part::Buffers(_, class) if class.layer == Layer::Jax));
+    if pool.kept > needed.saturating_mul(MOST_ON_DEMAND) {
+        return format!("{}, down to its peak of {}", why_and_remedy(account, pool), rounded_bytes(needed));
+    }
+    format!(
+        "free in JAX's pool, since its peak of {}; `XLA_PYTHON_CLIENT_ALLOCATOR=platform` does without a pool, and is slower",
+        rounded_bytes(needed)
+    )
 }
 
 /// It follows `it is`.
@@ -64,7 +87,7 @@ pub(super) fn why_and_remedy(account: &Account, row: &Row) -> String {
         Part::InGraphs => {
             "free in the pools of CUDA graphs; let the graphs share a `pool`, or delete them and empty the cache".into()
         }
-        Part::Stranded(Layer::Torch) => format!("stranded in PyTorch's cache beside live tensors; {EXPANDABLE}"),
+        Part::Stranded(Layer::Torch) => format!("stranded beside live tensors, which fragment PyTorch's cache; {EXPANDABLE}"),
         Part::Stranded(layer) => {
             format!(
                 "stranded in {}'s pool beside live arrays; make long-lived arrays before the large ones",
@@ -72,7 +95,7 @@ pub(super) fn why_and_remedy(account: &Account, row: &Row) -> String {
             )
         }
         Part::Deferred => {
-            "dropped, and Numba has put off its frees; `cuda.current_context().memory_manager.deallocations.clear()` makes them".into()
+            "in dropped arrays, whose frees Numba has put off; `cuda.current_context().memory_manager.deallocations.clear()` returns it".into()
         }
         Part::Imported => format!("another's, imported at {place}; it comes back once every process has closed it"),
         Part::Unmapped => "unmapped".into(),
@@ -81,7 +104,7 @@ pub(super) fn why_and_remedy(account: &Account, row: &Row) -> String {
 
 /// The remedy that follows from what holds some buffers, and from what they are for.
 pub fn advice_on_tensors(holder: Option<&Held>, roles: &[Role]) -> Option<String> {
-    const DETACH: &str = "if none follows, use `torch.no_grad()`, or keep only `.detach()` or `.item()`";
+    const DETACH: &str = "if they never get one, use `torch.no_grad()`, or keep only `.detach()` or `.item()`";
     let held = holder.map(|held| (&held.name, rounded_bytes(held.bytes), held.is_garbage));
     // IPython has several other names for what is in `Out`.
     let output = holder.and_then(|held| held.name.strip_prefix("Out[")?.strip_suffix(']')?.parse::<u64>().ok());
@@ -94,7 +117,7 @@ pub fn advice_on_tensors(holder: Option<&Held>, roles: &[Role]) -> Option<String
             format!("{name} keeps them, and `%xdel _{}` frees {bytes}", output?)
         }
         (Some((name, ..)), Some(Role::SavedActivations)) => {
-            format!("they are kept for a backward pass, by {name}; {DETACH}")
+            format!("{name} keeps tensors that are saved for a backward pass; {DETACH}")
         }
         (Some((name, bytes, false)), _) => format!("dropping {name} frees {bytes}"),
         (None, Some(Role::SavedActivations)) => format!("they are saved for a backward pass; {DETACH}"),

@@ -3,10 +3,12 @@
 //! The rows of an account and its context add up to what nvidia-smi shows. Nothing here touches a file or a clock.
 
 mod advice;
+mod labels;
 mod out_of_memory;
 mod rows;
 
 pub use advice::{advice_on_tensors, advice_on_what_is_held};
+pub use labels::label_of;
 pub use out_of_memory::OutOfMemory;
 pub use rows::{Held, Part, Row, free_memory, held_by, holders_and_roles};
 

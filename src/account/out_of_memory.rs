@@ -71,7 +71,7 @@ impl OutOfMemory {
         let cap = request.cap.map_or_else(|| "a cap".into(), |cap| format!("a cap of {}", rounded_bytes(cap)));
         let (name, reserved) = (request.layer.unwrap_or(Layer::Driver).name(), rounded_bytes(reserved));
         let why = match reason {
-            Reason::Stranded => format!("it would have fitted, but {stranded} is stranded beside live buffers"),
+            Reason::Stranded => format!("it would have fitted, but {stranded} is stranded by fragmentation"),
             Reason::Cap => format!("{name} has {reserved} already, and {cap}"),
             Reason::Preallocation => format!("it would have fitted, but {idle} is free in another allocator"),
             Reason::OtherProcesses => format!("it would have fitted, but other processes have {others} of the card"),
@@ -116,5 +116,5 @@ fn pinned_by((size, stacks): &(i64, Vec<(usize, Level)>), process: &Process) -> 
     };
     let more = (sites.len() > MOST_NAMED).then(|| how_many((sites.len() - MOST_NAMED) as u64, "more site"));
     let named: Vec<String> = sites.iter().take(MOST_NAMED).map(describe).chain(more).collect();
-    format!("a segment of {} is pinned by {}", rounded_bytes(*size), named.join(", "))
+    format!("a segment of {} is kept from going back by {}", rounded_bytes(*size), named.join(", "))
 }

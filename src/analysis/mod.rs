@@ -3,10 +3,12 @@
 //! `watch`, `explain`, `call`, cases with code and the assertions all come through here.
 
 mod notes;
+mod readings;
 mod recorder;
 mod report;
 mod searches;
+mod watched;
 
 pub use recorder::Attached;
 pub use report::{History, Repeated, Report};
-pub use searches::Searches;
+pub use watched::Watched;

@@ -43,9 +43,12 @@ pub fn notes(heap: &Heap, conclusion: &Conclusion, options: &Options) -> Vec<Str
     notes.extend(unused.map(|it| format!("nothing was allocated at {}, which was to be ignored", quoted(&it.0))));
     notes.extend(conclusion.notes.iter().cloned());
     notes.extend(on_the_drivers_figure(heap, conclusion).map(Into::into));
-    if let Some((verdict, reason)) = heap.ending.as_ref().filter(|it| it.wait_status.is_some()).map(|it| it.aftermath())
-    {
-        notes.extend((verdict != Verdict::Pass).then(|| format!("after the program ended: {reason}")));
+    if let Some(ending) = heap.ending.as_ref().filter(|it| it.wait_status.is_some()) {
+        let (verdict, reason) = ending.aftermath();
+        // The card's own figure is no news while NVML shows that others are at work, and that the program has gone.
+        let is_busy = ending.ids_match && !ending.holders.is_empty() && ending.shared_memory_kept.is_none();
+        let is_news = verdict == Verdict::Leak || (verdict != Verdict::Pass && !is_busy);
+        notes.extend(is_news.then(|| format!("after the program ended: {reason}")));
     }
     notes.extend(heap.notes.iter().chain(&heap.gaps).cloned());
     notes.retain(|note| !conclusion.reason.contains(note) && !note.ends_with(&conclusion.reason));

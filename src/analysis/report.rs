@@ -39,6 +39,8 @@ pub struct Report {
     pub repeated: Option<Repeated>,
     /// Whether the program is still running.
     pub is_so_far: bool,
+    /// Whether a part of the run was not recorded, or has been lost.
+    pub has_gaps: bool,
 }
 
 /// What a process held in one memory over time.
@@ -62,7 +64,7 @@ pub struct Repeated {
 impl Report {
     pub fn without_sites(verdict: Verdict, reason: &str, heading: Heading) -> Report {
         let (cause, advice, sites, blamed, accounts, histories) = Default::default();
-        let (notes, processes, samples, ending, time, repeated, is_so_far) = Default::default();
+        let (notes, processes, samples, ending, time, repeated, is_so_far, has_gaps) = Default::default();
         let reason = reason.into();
         Report {
             heading,
@@ -81,6 +83,7 @@ impl Report {
             time,
             repeated,
             is_so_far,
+            has_gaps,
         }
     }
 
@@ -115,6 +118,7 @@ impl Report {
             samples: heap.samples.kept.clone(),
             ending: heap.ending.clone(),
             time: heap.latest,
+            has_gaps: !heap.gaps.is_empty(),
             ..Report::without_sites(verdict, &reason, heading)
         };
         report.advice = report.advise(found.first());
@@ -146,6 +150,9 @@ impl Report {
             }
             // Buffers that grow can leave far more behind in a cache than they hold.
             (Verdict::Leak, ..) if first.is_some() && cached > 2 * self.sites[0].held.bytes && failed.is_none() => {
+                const LARGER: &str = "its buffers get ever larger, so the blocks that they leave never fit again: make them large enough once";
+                let of_the_site =
+                    if self.sites[0].assessment.count_rate > 0.0 { of_the_site } else { Some(LARGER.into()) };
                 Some(of_the_site.into_iter().chain(held).map(|advice| format!("; {advice}")).collect())
             }
             (Verdict::Leak, ..) => of_the_site.map(|advice| format!("; {advice}")),

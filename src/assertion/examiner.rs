@@ -52,7 +52,7 @@ impl Question {
 pub fn real_host(device: Device) -> Result<Host, String> {
     match Host::inspect(device)? {
         host if !host.simulated => Ok(host),
-        _ if device == Device::Sim => Err("code needs a real GPU, and MEMBACK_DEVICE is `sim`".into()),
+        _ if matches!(device, Device::Sim(_)) => Err("code needs a real GPU, and MEMBACK_DEVICE is `sim`".into()),
         _ => Err("no NVIDIA driver (libcuda.so.1) was found".into()),
     }
 }

@@ -10,20 +10,35 @@ use std::path::Path;
 
 const SOCKET: &str = "report";
 
-pub struct Questions(UnixListener);
+/// The context is read from two samples that agree, so both are taken after the question.
+const SAMPLES_FOR_AN_ANSWER: u8 = 2;
+
+pub struct Questions {
+    listener: UnixListener,
+    /// Who has asked, and how many samples there have been since.
+    asked: Option<(UnixStream, u8)>,
+}
 
 impl Questions {
     pub fn open(folder: &Path) -> io::Result<Questions> {
         let listener = UnixListener::bind(folder.join(SOCKET))?;
         std::fs::set_permissions(folder.join(SOCKET), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-        listener.set_nonblocking(true).map(|()| Questions(listener))
+        listener.set_nonblocking(true).map(|()| Questions { listener, asked: None })
     }
 
-    /// Answers whoever is waiting. A slow reader holds nothing up.
-    pub fn answer(&self, report: impl FnOnce() -> Vec<u8>) {
-        if let Ok((mut asker, _)) = self.0.accept() {
-            let report = report();
-            drop(std::thread::Builder::new().spawn(move || asker.write_all(&report)));
+    pub fn want_a_sample(&self) -> bool {
+        self.asked.is_some()
+    }
+
+    /// Comes after each sample. A slow reader holds nothing up.
+    pub fn answer(&mut self, report: impl FnOnce() -> Vec<u8>) {
+        match self.asked.take() {
+            None => self.asked = self.listener.accept().ok().map(|(asker, _)| (asker, 0)),
+            Some((asker, samples)) if samples + 1 < SAMPLES_FOR_AN_ANSWER => self.asked = Some((asker, samples + 1)),
+            Some((mut asker, _)) => {
+                let report = report();
+                drop(std::thread::Builder::new().spawn(move || asker.write_all(&report)));
+            }
         }
     }
 }

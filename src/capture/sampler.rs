@@ -2,7 +2,7 @@
 
 use super::processes::{command_of, descendants, has_a_context, name_of};
 use crate::model::Op;
-use crate::platform::{Backend, Card, Cuda, Gpu, pinned_by, shared_memory_kept, system_shmem};
+use crate::platform::{BLOCK, Backend, Card, Cuda, Gpu, pinned_by, shared_memory_kept, system_shmem};
 use crate::trace::{Ending, LingeringProcess, Sample};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -28,6 +28,8 @@ pub struct Sampler<'a> {
     strangers: BTreeSet<u32>,
     /// The program's processes that NVML has listed.
     ours_on_the_card: BTreeSet<u32>,
+    /// Every id that NVML has listed.
+    ever_listed: BTreeSet<u32>,
     most_pinned: i64,
 }
 
@@ -48,6 +50,7 @@ impl<'a> Sampler<'a> {
             listed: Listed::new(),
             strangers: BTreeSet::new(),
             ours_on_the_card: BTreeSet::new(),
+            ever_listed: BTreeSet::new(),
             most_pinned: 0,
         };
         sampler.free_before = sampler.free();
@@ -99,6 +102,7 @@ impl<'a> Sampler<'a> {
             self.ours.insert(self.root);
         }
         self.listed = self.list();
+        self.ever_listed.extend(self.listed.keys());
         self.ours_on_the_card.extend(self.listed.keys().filter(|pid| self.ours.contains(pid)));
         let device = self.free_before.zip(self.free()).map(|(then, now)| then - now);
         let host = self.ours.iter().filter_map(|pid| pinned_by(*pid)).sum();
@@ -133,6 +137,15 @@ impl<'a> Sampler<'a> {
         self.listed.iter().filter(|(pid, _)| !self.strangers.contains(pid)).map(|(_, bytes)| *bytes)
     }
 
+    /// Whether anybody else has used the card, before the watch or during it.
+    fn has_had_neighbours(&self, last: &Sample) -> bool {
+        let has_listed_others =
+            if self.ids_match() { self.ever_listed != self.ours_on_the_card } else { !self.strangers.is_empty() };
+        // NVML does not list a process that has only loaded the driver. Those take pages, and a buffer takes a block.
+        let has_lost_only_pages = last.device.is_some_and(|held| 0 < held && held < BLOCK);
+        !self.listed_before.is_empty() || has_listed_others || has_lost_only_pages
+    }
+
     /// Whether waiting longer could not change what the program is seen to have left.
     pub fn has_settled(&self, sample: &Sample) -> bool {
         let is_a_neighbour = |pid: &u32| self.listed_before.contains_key(pid) || has_a_context(*pid);
@@ -161,7 +174,7 @@ impl<'a> Sampler<'a> {
         Ending {
             last_sample,
             holders: if self.is_attached { Vec::new() } else { holders.collect() },
-            had_neighbours: (!self.cards.is_empty()).then_some(!self.listed_before.is_empty()),
+            had_neighbours: (!self.cards.is_empty()).then_some(self.has_had_neighbours(&last_sample)),
             ids_match: self.ids_match(),
             shared_memory_kept: shared_memory_kept(self.shared_before, system_shmem(), Some(self.most_pinned)),
             ..Ending::default()

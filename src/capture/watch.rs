@@ -190,7 +190,9 @@ impl Following<'_> {
 
     /// Reads the rings, and takes a sample if one is due.
     fn follow(&mut self) -> Option<Sample> {
-        if Instant::now() >= self.next_sample || self.rings.as_ref().is_some_and(|rings| !rings.waiting().is_empty()) {
+        let is_awaited = self.rings.as_ref().is_some_and(|rings| !rings.waiting().is_empty())
+            || self.questions.as_ref().is_some_and(Questions::want_a_sample);
+        if is_awaited || Instant::now() >= self.next_sample {
             return Some(self.sample());
         }
         // A ring that is far from full can wait, and is cheaper to read in one go.
@@ -222,7 +224,7 @@ impl Following<'_> {
             .wants_holders()
             .into_iter()
             .for_each(|process| self.rings.iter().for_each(|it| it.ask_for_holders(process)));
-        self.questions.iter().for_each(|questions| questions.answer(|| listener.report_so_far()));
+        self.questions.iter_mut().for_each(|questions| questions.answer(|| listener.report_so_far()));
         sample
     }
 }

@@ -13,6 +13,7 @@ mod needs;
 mod parse;
 mod parse_keys;
 mod parse_step;
+mod program;
 mod project;
 mod render;
 pub mod schema;
@@ -28,7 +29,8 @@ pub use matrix::{COMBINATION_MARK, Variant, is_variant_of, parse, parse_all, par
 pub use mistakes::with_values;
 pub use model::*;
 pub use needs::{Feature, Footprint, Needs};
-pub use parse::{parse_known, parse_section};
+pub use parse::{parse_known, parse_lists, parse_section};
+pub use program::{Home, Program};
 pub use project::Project;
 pub use render::scalar;
 pub use step::*;

@@ -1,6 +1,6 @@
 //! A parsed case, apart from its steps.
 
-use super::{Action, Code, Expect, Name, Needs, Step, walk};
+use super::{Action, Code, Expect, Name, Needs, Program, Step, walk};
 use crate::figures::readable_bytes;
 use crate::model::{Cause, Mistake};
 use crate::units::Size;
@@ -10,6 +10,7 @@ use std::fmt;
 use std::time::Duration;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+pub const DEFAULT_TIMEOUT_OF_A_PROGRAM: Duration = Duration::from_secs(600);
 pub const MAX_FILE: u64 = 64 << 20;
 pub const MAX_DEPTH: usize = 32;
 pub const MAX_STEPS: usize = 1_000_000;
@@ -19,7 +20,7 @@ pub const MAX_THREADS: u64 = 64;
 /// In one capture, or on threads that run at once. Each is held in memory until the block ends.
 pub const MAX_ENCLOSED_OPERATIONS: u64 = 100_000;
 
-/// The variables that a case may set. None of them can make a library load code.
+/// The variables that a case of steps may set. None of them can make a library load code.
 pub const ENV_NAMES: &[&str] = &[
     "CUBLAS_WORKSPACE_CONFIG",
     "CUDA_DEVICE_MAX_CONNECTIONS",
@@ -97,6 +98,8 @@ pub struct Case {
     /// As written: empty for the default, and `all` not yet expanded.
     pub allocators: Vec<Name>,
     pub code: Option<Code>,
+    /// A case that has one has no steps.
+    pub program: Option<Program>,
     pub setup: Vec<Step>,
     pub steps: Vec<Step>,
     pub rounds: Option<u64>,
@@ -106,7 +109,7 @@ pub struct Case {
     pub requires: Requires,
     pub env: BTreeMap<String, String>,
     pub timeout: Option<Duration>,
-    /// The sites of its code at which growth is meant.
+    /// The sites of its code or program at which growth is meant.
     pub ignore: Vec<String>,
     /// Worked out from the steps by the parser.
     pub needs: Needs,
@@ -118,7 +121,7 @@ pub struct Case {
 
 impl Case {
     pub fn timeout(&self) -> Duration {
-        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+        self.timeout.unwrap_or(if self.program.is_some() { DEFAULT_TIMEOUT_OF_A_PROGRAM } else { DEFAULT_TIMEOUT })
     }
 
     /// The entry of `ends` for an allocator: the first that names it, else the first that names none.

@@ -41,6 +41,8 @@ pub struct Needs {
     pub kinds: BTreeSet<Kind>,
     pub features: BTreeSet<Feature>,
     pub gpus: usize,
+    /// Whether it runs a whole program.
+    pub program: bool,
     /// Whether the case makes contexts, of which the per-process figure omits a few MiB each.
     pub contexts: bool,
     /// Whether it prefetches, or gives advice that names the GPU.
@@ -61,6 +63,9 @@ pub struct Needs {
 impl Needs {
     pub(super) fn of(case: &Case) -> Needs {
         let mut needs = Needs { gpus: 1, ..Needs::default() };
+        if case.program.is_some() {
+            return Needs { program: true, gpus: case.requires.gpus.unwrap_or(1), ..needs };
+        }
         needs.cache = case.should == Some(Wrong::Leak(Some(Cause::Cached)));
         needs.features.extend(case.code.as_ref().map(|code| match code.language {
             Language::PythonFile | Language::PythonModule => Feature::Python,
@@ -122,7 +127,7 @@ impl Needs {
     }
 
     pub fn runs_code(&self) -> bool {
-        self.has(Feature::Python) || self.has(Feature::Library)
+        self.program || self.has(Feature::Python) || self.has(Feature::Library)
     }
 }
 

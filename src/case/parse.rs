@@ -5,7 +5,7 @@ use super::mistakes::Mistakes;
 use super::parse_keys::expectation;
 use super::parse_step::{Expansion, StepParser};
 use super::yaml::{self, Node, Value};
-use super::{Case, Code, ENV_NAMES, Ends, Expect, Known, Needs, Requires, Wrong, check, grammar};
+use super::{Case, Code, ENV_NAMES, Ends, Expect, Known, Needs, Program, Requires, Wrong, check, grammar};
 use crate::model::{Cause, Mistake, Parsed, Pos};
 use crate::text::{is_active, quoted, suggest};
 use crate::version::Range;
@@ -16,7 +16,7 @@ pub fn root(text: &str) -> Parsed<Node<'_>> {
     let root = yaml::read(text)?;
     match root.value {
         Value::Map(_) => Ok(root),
-        Value::Null => Err(root.at.mistake("the file is empty").help("a case needs `steps`")),
+        Value::Null => Err(root.at.mistake("the file is empty").help("a case needs `steps` or a `program`")),
         _ => Err(root.unexpected("a case").help("a case is a mapping, with its steps under `steps:`")),
     }
 }
@@ -41,7 +41,9 @@ pub fn read_case(
         mistakes.keep(case.check_code());
     }
     case.needs = Needs::of(&case);
-    check::check(&case, rounds_at, doubtful, &mistakes);
+    if case.program.is_none() {
+        check::check(&case, rounds_at, doubtful, &mistakes);
+    }
     more(&mut case).into_iter().for_each(|mistake| mistakes.add(mistake));
     (case, mistakes.into_sorted().into_iter().map(explain_variable).collect())
 }
@@ -51,7 +53,10 @@ fn keys(root: &Node, mistakes: &Mistakes) -> Option<(Case, Option<Pos>)> {
     let fields = Fields::new(root, "case", grammar::CASE, None, mistakes)?;
     let filled = |key| fields.get(key).filter(|node| !node.items().is_empty());
     let prose = |key| fields.keep(filled(key)?.string());
-    fields.required("steps", Ok);
+    let is_a_program = fields.get("program").is_some();
+    if !is_a_program {
+        fields.required("steps", Ok);
+    }
     let mut warnings = Vec::new();
     let case = Case {
         about: prose("about"),
@@ -59,12 +64,13 @@ fn keys(root: &Node, mistakes: &Mistakes) -> Option<(Case, Option<Pos>)> {
         tags: fields.many("tags", tag),
         allocators: fields.many("allocators", Node::label),
         code: fields.optional("code", |node| Code::named(node.name()?)),
+        program: Program::parse(&fields),
         rounds: fields.optional("rounds", Node::count),
         ends: all_ends(&fields),
         should: fields.optional("should", should),
         known: fields.items("known").iter().filter_map(|node| known(node, false, mistakes, &mut warnings)).collect(),
         requires: fields.get("requires").and_then(|node| requires(node, mistakes, &mut warnings)).unwrap_or_default(),
-        env: fields.optional("env", |node| env(node, mistakes)).unwrap_or_default(),
+        env: fields.optional("env", |node| env(node, is_a_program, mistakes)).unwrap_or_default(),
         timeout: fields.optional("timeout", Node::duration),
         ignore: fields.many("ignore", |node| node.text().map(Into::into)),
         warnings,
@@ -73,8 +79,8 @@ fn keys(root: &Node, mistakes: &Mistakes) -> Option<(Case, Option<Pos>)> {
     if let Some(node) = fields.get("allocators").filter(|node| node.items().is_empty()) {
         mistakes.add(node.at.mistake("`allocators` is empty").help("name at least one, or leave the key out"));
     }
-    if let Some(node) = fields.get("ignore").filter(|_| fields.get("code").is_none()) {
-        mistakes.add(node.at.mistake("`ignore` names sites of a case's `code`, and this has none"));
+    if let Some(node) = fields.get("ignore").filter(|_| fields.get("code").is_none() && !is_a_program) {
+        mistakes.add(node.at.mistake("`ignore` names sites of a case's `code` or `program`, and this has neither"));
     }
     Some((case, fields.get("rounds").map(|node| node.at)))
 }
@@ -97,6 +103,20 @@ pub fn parse_known(text: &str, warnings: &mut Vec<Mistake>) -> Parsed<Vec<Known>
     let mistakes = Mistakes::default();
     let entries = list.items().iter().filter_map(|node| known(node, true, &mistakes, warnings)).collect();
     mistakes.into_sorted().into_iter().next().map_or(Ok(entries), Err)
+}
+
+/// A mapping in which each key has one word or several, such as a fleet. A file of comments alone has no key.
+pub fn parse_lists(text: &str) -> Parsed<Vec<(String, Vec<String>)>> {
+    let root = yaml::read(text)?;
+    let list = |(key, node): &(yaml::Key, Node)| match node.items() {
+        [] => Err(key.at.mistake(format!("{} has nothing", quoted(&key.text))).help("write a list, as in `[driver]`")),
+        items => Ok((key.text.to_string(), items.iter().map(|it| Ok(it.label()?.text)).collect::<Parsed<_>>()?)),
+    };
+    match &root.value {
+        Value::Null => Ok(Vec::new()),
+        Value::Map(entries) => entries.iter().map(list).collect(),
+        _ => Err(root.unexpected("a mapping").help("write lines such as `nvidia-h200: [driver, torch]`")),
+    }
 }
 
 /// The single values under one top-level key of any YAML text, such as a snapshot's header.
@@ -193,11 +213,20 @@ fn requires(node: &Node, mistakes: &Mistakes, warnings: &mut Vec<Mistake>) -> Op
     })
 }
 
-fn env(node: &Node, mistakes: &Mistakes) -> Parsed<BTreeMap<String, String>> {
+/// A program can do anything already, and so may have any variable.
+fn env(node: &Node, is_a_program: bool, mistakes: &Mistakes) -> Parsed<BTreeMap<String, String>> {
     let Value::Map(entries) = &node.value else { return Err(node.unexpected("a mapping of variables")) };
     let entry = |(key, value): &(yaml::Key, Node)| {
-        let name = key.text.to_uppercase();
-        if !ENV_NAMES.contains(&name.as_str()) {
+        let name =
+            if is_a_program { key.spelling.as_deref().unwrap_or(&key.text).into() } else { key.text.to_uppercase() };
+        if name.is_empty() || name.contains(['=', '\0']) {
+            return Err(key.at.mistake(format!("{} is no name of a variable", quoted(&name))));
+        }
+        if name == "CUDA_VISIBLE_DEVICES" && is_a_program {
+            let help = "memback gives a program the GPUs that it has locked; `requires: {gpus: 2}` asks for more";
+            return Err(key.at.mistake(format!("a case may not set {}", quoted(&name))).help(help));
+        }
+        if !is_a_program && !ENV_NAMES.contains(&name.as_str()) {
             return Err(key
                 .at
                 .mistake(format!("a case may not set {}", quoted(&name)))

@@ -271,6 +271,6 @@ fn under_step<'a>(body: &Node<'a>) -> Option<Node<'a>> {
         return None;
     }
     let step = Node { at, value: Value::Map(steps.into()), style: Style::Plain };
-    others.push((yaml::Key { at, text: "step".into() }, step));
+    others.push((yaml::Key { at, text: "step".into(), spelling: None }, step));
     Some(Node { value: Value::Map(others.into()), ..*body })
 }

@@ -332,7 +332,7 @@ impl Known {
 }
 
 impl Case {
-    /// The case as YAML that parses to the same case.
+    /// A case of steps as YAML that parses to the same case.
     pub fn to_yaml(&self) -> String {
         let Requires { free, gpus, driver } = &self.requires;
         let requires = Entries::default().maybe("free", *free).maybe("gpus", *gpus);
@@ -349,8 +349,11 @@ impl Case {
     }
 
     /// Identifies what the case does. Comments, spelling and keys that only describe or select it
-    /// make no difference.
+    /// make no difference. Nor does any edit to a program or its case: that is the change to be judged.
     pub fn digest(&self) -> String {
+        if self.program.is_some() {
+            return "program".into();
+        }
         let of_code = self.code.as_ref().and_then(|code| code.found.as_ref()?.digest.as_ref());
         format!(
             "{:.16x}",

@@ -12,7 +12,10 @@ pub fn schema() -> String {
     let mut schema = object(CASE);
     schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
     schema["title"] = json!("memback case");
-    schema["required"] = json!(["steps"]);
+    schema["oneOf"] = json!([
+        {"required": ["steps"], "properties": {"env": {"propertyNames": {"enum": ENV_NAMES}}}},
+        {"required": ["program"]},
+    ]);
     schema["definitions"] = json!({"step": {"anyOf": [
         {"enum": bare},
         {"type": "object", "properties": steps, "additionalProperties": false, "minProperties": 1, "maxProperties": 1},
@@ -90,6 +93,6 @@ fn of(kind: Type) -> Value {
         Type::Variables => variables(),
         Type::Exception => json!({"type": "string", "pattern": "[A-Z.]"}),
         Type::Anything => json!({}),
-        Type::Env => json!({"type": "object", "propertyNames": {"enum": ENV_NAMES}}),
+        Type::Env => json!({"type": "object"}),
     }
 }

@@ -5,7 +5,7 @@ use crate::case::{Project, discover, is_variant_of};
 use crate::model::{Error, Exit};
 use crate::report::{self, json};
 use crate::run::SnapshotArgs;
-use crate::snapshot::{Side, Stage, Store, files_under, pending_under};
+use crate::snapshot::{Fleet, Side, Stage, Store, files_under, pending_under};
 use crate::text::{counted, inert};
 use std::path::{Path, PathBuf};
 
@@ -82,12 +82,13 @@ impl Args {
     }
 }
 
-/// Once a driver has a snapshot, `diff --pending` can no longer tell a test that matched from one that did not run.
+/// Once a driver has a snapshot, and with no fleet, `diff --pending` can no longer tell a test that matched from one that did not run.
 fn missing_tests(snapshots: &Path) -> Vec<String> {
+    let has_a_fleet = Fleet::read(snapshots).is_ok_and(|fleet| fleet.is_declared());
     let of_machine = |(old, new): (Side, Side)| {
         let count = old.snapshots.keys().filter(|test| !new.snapshots.contains_key(test)).count();
-        let (tests, machine) = (counted(count, "test"), new.label());
-        (count > 0).then(|| {
+        let (tests, machine) = (counted(count, "test"), Side::label(&[&new]));
+        (count > 0 && !has_a_fleet).then(|| {
             format!("{machine} has no result of {tests} that another driver has; `memback diff OLD NEW` lists them")
         })
     };
@@ -110,12 +111,14 @@ impl Results {
             Ok(files) => files,
             Err(error) => return self.refuse(&error),
         };
-        if files.iter().all(|(_, stage)| *stage == Stage::Accepted) {
+        if files.iter().all(|(_, stage)| *stage <= Stage::Matched) {
             note(&format!("nothing is pending for {}", given.display()));
         }
         for (file, stage) in files {
             match stage {
                 Stage::Accepted => {}
+                // The gate that it was kept for is over.
+                Stage::Matched => drop(std::fs::remove_file(file)),
                 // Naming the file itself is an error, which `promote` words.
                 Stage::Failed if file != given => self.failed.push(file.to_string_lossy().into_owned()),
                 Stage::Pending | Stage::Failed => match Store::promote(&file) {

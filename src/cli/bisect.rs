@@ -54,7 +54,9 @@ impl Args {
             self.settings.python = Some(python.into());
         }
         self.settings.device = match self.settings.device {
-            Device::Sim => return Err(Error::Input("the simulated GPU loads no driver or framework to bisect".into())),
+            Device::Sim(_) => {
+                return Err(Error::Input("the simulated GPU loads no driver or framework to bisect".into()));
+            }
             Device::Auto => Device::Cuda(None),
             Device::Cuda(ordinal) => Device::Cuda(ordinal),
         };

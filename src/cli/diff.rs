@@ -3,74 +3,113 @@
 pub mod view;
 
 use super::common::{Done, say};
+use super::explain::report_on;
+use super::program::spare;
 use crate::case::Project;
+use crate::judge::Options;
 use crate::model::{Error, Exit};
-use crate::report;
+use crate::report::two_accounts::TwoRuns;
+use crate::report::{self, Document};
 use crate::run::SnapshotArgs;
-use crate::snapshot::{Diff, Side, pending_under};
-use std::path::PathBuf;
-use view::{Format, View};
+use crate::snapshot::{Diff, Fleet, Side, Stage, pending_under};
+use crate::trace::Gpus;
+use crate::units::Tolerance;
+use maud::{Markup, html};
+use std::path::{Path, PathBuf};
+use view::View;
 
-/// Compare the snapshots of two drivers, two GPUs or two library versions, with no GPU
+/// Compare two runs of a program, or the snapshots of two drivers, GPUs or library versions. It needs no GPU
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
+  memback diff before.memback after.memback
   memback diff snapshots/nvidia-h200/580.178.04 snapshots/nvidia-h200/595.45.04
   memback diff snapshots/GPU/DRIVER/torch-2.10 snapshots/GPU/DRIVER/torch-2.11 --format markdown
-  memback diff --pending --allocator torch --regressions-only")]
+  memback diff --pending --regressions-only --html fleet.html")]
 pub struct Args {
-    /// A folder with one machine's snapshots, or one snapshot
+    /// A file that `explain` reads, a folder with one machine's snapshots, or one snapshot
     #[arg(required_unless_present = "pending")]
     old: Option<PathBuf>,
     /// Likewise. Pending results here count in place of accepted ones
     #[arg(required_unless_present = "pending")]
     new: Option<PathBuf>,
-    /// Instead, compare each pending result in this folder with the snapshot that it had to match
+    /// Instead, compare each pending result in this folder with the snapshot that it had to match, on all GPUs
     /// [default: MEMBACK_SNAPSHOTS, or the project's `snapshots`]
-    #[arg(long, value_name = "DIR", num_args = 0..=1, conflicts_with_all = ["old", "html"])]
+    #[arg(long, value_name = "DIR", num_args = 0..=1, conflicts_with_all = ["old", "tolerance"])]
     pending: Option<Option<PathBuf>>,
+    /// How far two runs of a program may differ and count as the same: a size, or a share [default: 2%]
+    #[arg(long, value_name = "SIZE")]
+    tolerance: Option<Tolerance>,
     #[command(flatten)]
     view: View,
     /// Also write the report as one web page, with plots
     #[arg(long, value_name = "FILE", value_parser = super::common::page)]
     html: Option<PathBuf>,
-    /// Exit 1 only if a test got worse or went missing
+    /// Exit 1 only if something got worse or went missing
     #[arg(long)]
     regressions_only: bool,
 }
 
+/// Whether a path is for `explain` to read.
+fn is_a_run(path: &Path) -> bool {
+    path.exists() && !path.is_dir() && Stage::of(path).is_none()
+}
+
 impl Args {
     pub fn run(mut self, skip: Vec<String>) -> Done {
-        self.view.without_tags.extend(skip);
-        let pairs = self.read()?;
-        let snapshots = pairs.iter().flat_map(|(old, new)| old.snapshots.values().chain(new.snapshots.values()));
-        let scope = self.view.scope(snapshots.map(|snapshot| &snapshot.allocator))?;
-        let mut count = 0;
-        for (index, (old, new)) in pairs.iter().enumerate() {
-            let diff = Diff::between(old, new, &scope);
-            // That nothing is pending is an answer. That two folders have none of the tests is not.
-            if diff.entries.is_empty() && self.pending.is_none() {
-                return Err(view::nothing_matches(&scope));
-            }
-            if index > 0 && self.view.format != Format::Json {
-                say("\n");
-            }
-            let document = report::diff::document(&diff);
-            say(&self.view.format.render(&document, self.view.details, || report::diff::json(&diff)));
-            if let Some(path) = &self.html {
-                crate::files::replace(path, &document.page(report::html::plots_of(&diff)))?;
-            }
-            count += if self.regressions_only { diff.regressions() } else { diff.changed().count() };
+        let Some((old, new)) = self.old.as_deref().zip(self.new.as_deref()) else {
+            self.view.without_tags.extend(skip);
+            let folder = SnapshotArgs::folder(self.pending.clone().flatten(), &Project::find());
+            return self.snapshots(&pending_under(&folder)?, Some(&Fleet::read(&folder)?));
+        };
+        spare("--html", self.html.as_deref(), [old, new])?;
+        if is_a_run(old) || is_a_run(new) {
+            return self.runs(old, new);
         }
-        Ok(if count == 0 { Exit::Fine } else { Exit::Wrong })
+        if self.tolerance.is_some() {
+            return Err(Error::Input("--tolerance is for two runs; a snapshot has that of its case".into()));
+        }
+        let pair = Side::read_pair(old, new)?;
+        self.view.without_tags.extend(skip);
+        self.snapshots(&[pair], None)
     }
 
-    /// The old and the new side of each comparison. There is at least one.
-    fn read(&self) -> Result<Vec<(Side, Side)>, Error> {
-        if let (Some(old), Some(new)) = (&self.old, &self.new) {
-            return Ok(vec![Side::read_pair(old, new)?]);
+    fn runs(&self, old: &Path, new: &Path) -> Done {
+        if let Some(stored) = [old, new].into_iter().find(|path| path.exists() && !is_a_run(path)) {
+            let stored = stored.display();
+            return Err(Error::Input(format!("a run can be compared only with a run, and {stored} is none")));
         }
-        let pairs = pending_under(&SnapshotArgs::folder(self.pending.clone().flatten(), &Project::find()))?;
-        Ok(if pairs.is_empty() { vec![Default::default()] } else { pairs })
+        if self.view.chooses_tests() {
+            return Err(Error::Input("two runs have no tests for --allocator or a tag to choose from".into()));
+        }
+        let read = |file| report_on(file, "compare", Gpus::All, &Options::default());
+        let (old, new) = (read(old)?, read(new)?);
+        let runs = TwoRuns::of(&old, &new, self.tolerance.unwrap_or_default());
+        self.deliver(&runs.document(), || runs.json(), || html! {})?;
+        Ok(runs.exit(self.regressions_only))
+    }
+
+    /// Pending results come with a `fleet`, even if none is declared.
+    fn snapshots(&self, pairs: &[(Side, Side)], fleet: Option<&Fleet>) -> Done {
+        let snapshots = pairs.iter().flat_map(|(old, new)| old.snapshots.values().chain(new.snapshots.values()));
+        let scope = self.view.scope(snapshots.map(|snapshot| &snapshot.allocator))?;
+        let diff = Diff::between(pairs, fleet, &scope);
+        // That nothing is pending is an answer. That two folders have none of the tests is not.
+        if diff.entries.is_empty() && fleet.is_none() {
+            return Err(view::nothing_matches(&scope));
+        }
+        self.deliver(&report::diff::document(&diff), || report::diff::json(&diff), || report::html::plots_of(&diff))?;
+        let count = if self.regressions_only { diff.regressions() } else { diff.changed().count() };
+        Ok(if count == 0 && diff.silent.is_empty() { Exit::Fine } else { Exit::Wrong })
+    }
+
+    fn deliver(
+        &self,
+        document: &Document,
+        json: impl FnOnce() -> String,
+        plots: impl FnOnce() -> Markup,
+    ) -> Result<(), Error> {
+        say(&self.view.format.render(document, self.view.details, json));
+        self.html.as_ref().map_or(Ok(()), |path| crate::files::replace(path, &document.page(plots())))
     }
 }

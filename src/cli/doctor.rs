@@ -92,7 +92,8 @@ fn warnings(host: &Host) -> Vec<&'static str> {
         std::path::Path::new(&mps_pipes).join("control").exists()
             || Card::open(&gpu.uuid).is_some_and(|card| card.has_mps_clients())
     };
-    let in_wsl = host.kernel.as_ref().is_some_and(|kernel| kernel.to_lowercase().contains("microsoft"));
+    let kernel = host.gpus.first().and_then(|gpu| host.machine(gpu).kernel);
+    let in_wsl = !host.simulated && kernel.is_some_and(|kernel| kernel.to_lowercase().contains("microsoft"));
     let warnings = [
         (
             any(&|gpu| gpu.integrated),

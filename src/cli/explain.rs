@@ -5,6 +5,7 @@ use super::program::{ProgramArgs, ReportArgs, spare};
 use crate::analysis::Report;
 use crate::capture::ask_the_watch_of;
 use crate::heap::Heap;
+use crate::judge::Options;
 use crate::model::Error;
 use crate::trace::{self, Gpus};
 use std::path::{Path, PathBuf};
@@ -36,20 +37,21 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Done {
         spare("--html", self.report.html.as_deref(), self.file.as_deref())?;
+        let gpus = self.gpu.map_or(Gpus::All, Gpus::Only);
         self.report.deliver(match &self.file {
-            Some(file) => self.read(file)?,
+            Some(file) => report_on(file, "explain", gpus, &self.program.options(&self.report))?,
             None => ask(self.pid.unwrap_or_default())?,
         })
     }
+}
 
-    fn read(&self, file: &Path) -> Result<Report, Error> {
-        let bar = progress(None).with_message("reading");
-        bar.enable_steady_tick(Duration::from_millis(100));
-        let mut heap = Heap::default();
-        let origin =
-            trace::read(file, "explain", self.gpu.map_or(Gpus::All, Gpus::Only), &mut |entry| heap.take(entry))?;
-        Ok(Report::of(&heap, origin.heading, &self.program.options(&self.report)))
-    }
+/// `verb` says what could not be done, if the file cannot be read.
+pub fn report_on(file: &Path, verb: &str, gpus: Gpus, options: &Options) -> Result<Report, Error> {
+    let bar = progress(None).with_message("reading");
+    bar.enable_steady_tick(Duration::from_millis(100));
+    let mut heap = Heap::default();
+    let origin = trace::read(file, verb, gpus, &mut |entry| heap.take(entry))?;
+    Ok(Report::of(&heap, origin.heading, options))
 }
 
 fn ask(pid: u32) -> Result<Report, Error> {

@@ -7,15 +7,15 @@ use crate::report::history;
 use crate::snapshot::History;
 use std::path::PathBuf;
 
-/// Show one GPU's drivers and library versions side by side, and the first in which each test changed
+/// Show each GPU's drivers and library versions side by side, and the first in which each test changed
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  memback history snapshots/nvidia-h200
+  memback history snapshots
   memback history snapshots/nvidia-h200 --tag fixed-cost --html history.html")]
 pub struct Args {
-    /// A folder with one GPU's snapshots. Pending results count in place of accepted ones
-    #[arg(value_name = "GPU_FOLDER")]
+    /// The snapshots folder, or that of one GPU. Pending results count in place of accepted ones
+    #[arg(value_name = "FOLDER")]
     folder: PathBuf,
     #[command(flatten)]
     view: View,

@@ -9,6 +9,7 @@ use crate::case::Project;
 use crate::case::schema::schema;
 use crate::files;
 use crate::model::{Error, Exit, Kind};
+use crate::snapshot::FLEET_FILE;
 use harness::Harness;
 use std::path::{Path, PathBuf};
 use workflow::Workflow;
@@ -63,7 +64,8 @@ impl Args {
         let project = Project::at(PathBuf::new());
         let example = project.cases_folder().join("example.yaml");
         write(&example, &super::new::template(&project.root, &example, Kind::Device, DRIVER, None))?;
-        write("snapshots/.gitignore", "*.snap.new\n*.snap.failed\n")?;
+        write("snapshots/.gitignore", "*.snap.new\n*.snap.failed\n*.snap.matched\n")?;
+        write(Path::new("snapshots").join(FLEET_FILE), include_str!("../templates/fleet.yaml"))?;
         if let Some(harness) = harness {
             harness.write()?;
         }

@@ -23,6 +23,9 @@ impl Args {
         self.output.spare(self.case.parts().0)?;
         let settings = Settings::new(self.settings, skip)?;
         let (loaded, allocator) = self.case.load(&settings)?;
+        if loaded.case.program.is_some() {
+            return Err(Error::Input(format!("{} runs a program, and so has no steps to shrink", loaded.name)));
+        }
         let probe = Probe::take(&settings)?;
         let outcome =
             Runner::new(&settings, &probe, None).run(&Test::asked_for(loaded, &allocator, &settings, &probe)?);

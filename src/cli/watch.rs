@@ -2,10 +2,8 @@
 
 use super::common::{Done, tell};
 use super::program::{ProgramArgs, ReportArgs, ReportFormat, spare};
-use crate::analysis::{Report, Searches};
+use crate::analysis::Watched;
 use crate::capture::{Listener, Target, Watch};
-use crate::heap::Heap;
-use crate::judge::Options;
 use crate::model::Error;
 use crate::platform::Device;
 use crate::report;
@@ -79,15 +77,14 @@ impl Args {
         };
 
         let recording = self.output.as_ref().map(|path| Recording::create(path, &heading)).transpose()?;
-        let (options, next_progress) = (self.program.options(&self.report), self.progress.as_secs_f64());
-        let (heap, searches) = Default::default();
-        let mut watcher = Watcher { args: &self, heading: &heading, options, recording, heap, next_progress, searches };
+        let watched = Watched::new(heading.clone(), self.program.options(&self.report));
+        let mut watcher = Watcher { args: &self, watched, recording, next_progress: self.progress.as_secs_f64() };
         let watch = Watch { gpus, interval: self.interval, within: self.within, listener: &mut watcher };
         let verb = if self.pid.is_some() { "watch" } else { "run" };
         watch.run(self.target()).map_err(|error| Error::io(verb, heading.subject.as_ref(), error))?;
 
         let saved = watcher.recording.take().map(Recording::finish).transpose();
-        let exit = self.report.deliver(watcher.report())?;
+        let exit = self.report.deliver(watcher.watched.report())?;
         saved.map(|_| exit)
     }
 
@@ -114,19 +111,10 @@ impl Args {
 /// Takes in the entries of a watch.
 struct Watcher<'a> {
     args: &'a Args,
-    heading: &'a Heading,
-    options: Options,
+    watched: Watched,
     recording: Option<Recording>,
-    heap: Heap,
     /// In seconds.
     next_progress: f64,
-    searches: Searches,
-}
-
-impl Watcher<'_> {
-    fn report(&self) -> Report {
-        Report::of(&self.heap, self.heading.clone(), &self.options)
-    }
 }
 
 impl Listener for Watcher<'_> {
@@ -139,16 +127,16 @@ impl Listener for Watcher<'_> {
             && sample.seconds >= self.next_progress
         {
             self.next_progress = sample.seconds + self.args.progress.as_secs_f64();
-            tell(&report::program::progress(&self.report()));
+            tell(&report::program::progress(&self.watched.report()));
         }
-        self.heap.take(entry);
+        self.watched.take(entry);
     }
 
     fn wants_holders(&mut self) -> Vec<u32> {
-        self.searches.due(&self.heap, &self.options)
+        self.watched.wants_holders()
     }
 
     fn report_so_far(&self) -> Vec<u8> {
-        serde_json::to_vec(&Report { is_so_far: true, ..self.report() }).unwrap_or_default()
+        self.watched.report_so_far()
     }
 }

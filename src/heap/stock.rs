@@ -34,6 +34,9 @@ impl Process {
         let outdated = segments.iter().filter(|(_, buffer, _)| stock.segments.is_some() || buffer.from_before);
         let outdated: HashMap<Key, Arc<KnownStack>> = outdated.map(|(key, _, it)| (*key, it.stack.clone())).collect();
 
+        // Ending a segment would mark the peak too, at a moment when the buffers lie in none.
+        let time = self.clock.now.time;
+        self.device(memory).note_any_peak(time);
         buffers.iter().for_each(|(key, size)| self.use_segments(*key, *size, -1));
         let spans = self.spans.iter().filter(|(_, span)| outdated.contains_key(&span.key));
         Vec::from_iter(spans.map(|(start, _)| *start)).into_iter().for_each(|start| drop(self.remove_span(start)));

@@ -44,7 +44,7 @@ impl Ending {
             (
                 Verdict::Inconclusive,
                 format!(
-                    "the card's use has changed by {}, and whose memory that is cannot be told",
+                    "the card's use has changed by {}, which may be the doing of other processes",
                     rounded_bytes(held)
                 ),
             )

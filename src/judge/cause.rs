@@ -7,6 +7,9 @@ use crate::text::quoted;
 
 /// The leak that a trace shows, if it shows one, and the problem to report for it.
 pub fn leak(trace: &Trace) -> Option<(Leak, Problem)> {
+    if let Some((cause, bytes, problem)) = trace.leak_of_a_program.clone() {
+        return Some((Leak { cause, bytes, culprit: None, growth: None, ruled_out: None }, problem));
+    }
     let Some(evidence) = &trace.evidence else { return leak_before_an_end(trace) };
     let (cause, culprit) = cause(evidence);
     if culprit.is_none() && trace.outlived.is_some() {

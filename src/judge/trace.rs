@@ -97,6 +97,8 @@ pub struct Trace {
     pub end: Option<Reading>,
     pub stop: Option<Stop>,
     pub evidence: Option<Evidence>,
+    /// The cause, the bytes and the words of a leak in a case's `program`.
+    pub leak_of_a_program: Option<(Cause, i64, Problem)>,
     /// What the system's `Shmem` kept of a dead child's pinned memory, beyond the tolerance.
     pub orphaned: Option<(Pos, i64)>,
     /// Buffers that were freed, and that the driver still knew when their process or context ended.

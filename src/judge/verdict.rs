@@ -134,6 +134,8 @@ fn apply_should(should: Wrong, case: &Case, trace: &Trace, judgement: &mut Judge
 fn why_not_caught(should: Wrong, case: &Case, judgement: &Judgement) -> &'static str {
     if judgement.observed != Verdict::Pass {
         "it went wrong in another way: correct the steps, or `should`"
+    } else if case.program.is_some() {
+        "the program passes: correct it, or remove `should`"
     } else if should == Wrong::Fail {
         "every call worked and every expectation held: correct the steps, or remove `should`"
     } else if survey(case).never_freed.is_none() {

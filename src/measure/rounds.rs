@@ -196,7 +196,7 @@ mod tests {
         #[case] growth: Option<Growth>,
         #[case] under: Option<i64>,
     ) {
-        let host = Host::inspect(Device::Sim).unwrap();
+        let host = Host::inspect(Device::Sim(Default::default())).unwrap();
         let mut session = Session::new(host.driver(false), Description::default());
         session.gpus = host.gpus[..1].into();
         let mut instruments =

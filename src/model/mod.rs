@@ -9,6 +9,7 @@ mod mistake;
 mod op;
 mod pattern;
 mod reading;
+mod site;
 mod words;
 
 pub use code::{CodeFile, CodeOp, Kept, Language, Passed};
@@ -19,6 +20,7 @@ pub use meter::{ByMeter, Meter, ReadFrom, Resolution};
 pub use mistake::{Broken, Mistake, Parsed, Pos};
 pub use op::{Buffer, Context, Op, OpError, OpResult, Raw, Reply, Upload};
 pub use pattern::Pattern;
-pub use reading::{Batches, Reading, Row, Span};
+pub use reading::{Batches, PEAK_OF_LIVE_BUFFERS, Reading, Row, Span};
+pub use site::SiteLabel;
 pub(crate) use words::words;
 pub use words::*;

@@ -103,6 +103,9 @@ impl std::fmt::Display for Span {
     }
 }
 
+/// The label of the first row of a program's readings, which are its account.
+pub const PEAK_OF_LIVE_BUFFERS: &str = "peak: live buffers";
+
 /// One line of the table of readings.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Row {

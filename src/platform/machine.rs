@@ -1,7 +1,7 @@
 //! Which GPUs and which driver there are, and what they are called in snapshots.
 
 use super::cuda::CudaObserver;
-use super::sim::{Sim, SimObserver};
+use super::sim::{Pose, Sim, SimObserver};
 use super::{Backend, Card, Cuda, Observer, inspect_cuda};
 use crate::case::Needs;
 use crate::model::{Kind, Machine};
@@ -16,7 +16,7 @@ pub enum Device {
     #[default]
     Auto,
     Cuda(Option<usize>),
-    Sim,
+    Sim(Pose),
 }
 
 impl FromStr for Device {
@@ -26,10 +26,11 @@ impl FromStr for Device {
         match text.trim().to_lowercase().as_str() {
             "" | "auto" => Ok(Device::Auto),
             "cuda" => Ok(Device::Cuda(None)),
-            "sim" => Ok(Device::Sim),
             other => match other.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()) {
                 Some(ordinal) => Ok(Device::Cuda(Some(ordinal))),
-                None => Err(format!("{} is no device: write auto, cuda, cuda:N or sim", quoted(text))),
+                None => Pose::named(other).map(Device::Sim).ok_or_else(|| {
+                    format!("{} is no device: write auto, cuda, cuda:N, sim, sim-b, sim@590 or sim-b@590", quoted(text))
+                }),
             },
         }
     }
@@ -72,20 +73,21 @@ impl Gpu {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Host {
     pub simulated: bool,
+    /// Which card and driver it is, if it is simulated.
+    pub pose: Pose,
     /// The libcuda that was really loaded.
     pub library: Option<String>,
     pub library_version: Option<String>,
     pub module_version: Option<String>,
     pub module_flavour: Option<String>,
     pub cuda: String,
-    pub kernel: Option<String>,
     pub gpus: Vec<Gpu>,
 }
 
 impl Host {
     /// Looks at the machine without making a context.
     pub fn inspect(device: Device) -> Result<Host, String> {
-        let found = if device == Device::Sim { None } else { inspect_cuda()? };
+        let found = if matches!(device, Device::Sim(_)) { None } else { inspect_cuda()? };
         match (found, device) {
             (Some(host), Device::Cuda(Some(ordinal))) if ordinal >= host.gpus.len() => {
                 Err(format!("there is no cuda:{ordinal}: the driver sees {} GPU(s)", host.gpus.len()))
@@ -98,9 +100,9 @@ impl Host {
                 Some(sign) => Err(format!(
                     "{sign} shows an NVIDIA device, but libcuda.so.1 was not found; `--device sim` simulates a GPU"
                 )),
-                None => Ok(Sim::host()),
+                None => Ok(Sim::host(Pose::default())),
             },
-            (None, Device::Sim) => Ok(Sim::host()),
+            (None, Device::Sim(pose)) => Ok(Sim::host(pose)),
         }
     }
 
@@ -122,7 +124,11 @@ impl Host {
 
     /// The driver's own calls. Nothing is asked of a GPU until one is selected.
     pub fn driver(&self, allow_managed: bool) -> Box<dyn Backend> {
-        if self.simulated { Box::new(Sim::default()) } else { Box::new(Cuda::new(self.gpus.clone(), allow_managed)) }
+        if self.simulated {
+            Box::new(Sim::posing_as(self.pose))
+        } else {
+            Box::new(Cuda::new(self.gpus.clone(), allow_managed))
+        }
     }
 
     /// Looks at the process `pid` from outside.
@@ -205,7 +211,7 @@ impl Host {
             (None, None) => format!("cuda-{}", self.cuda),
         };
         Machine {
-            gpu: if self.simulated { "sim".into() } else { slug(&gpu.name) },
+            gpu: if self.simulated { self.pose.gpu().into() } else { slug(&gpu.name) },
             driver: slug(&driver),
             simulated: self.simulated,
             gpu_name: gpu.name.clone(),
@@ -213,7 +219,9 @@ impl Host {
             kernel_module: self.module_version.clone(),
             module_flavour: self.module_flavour.clone(),
             cuda: self.cuda.clone(),
-            kernel: self.kernel.clone(),
+            kernel: std::fs::read_to_string("/proc/sys/kernel/osrelease").ok().map(|release| release.trim().into()),
+            label: None,
+            memory: Some(gpu.total),
         }
     }
 }

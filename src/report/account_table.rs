@@ -1,11 +1,11 @@
 //! Lays out the accounts of a report as tables, with a column for each moment. The text and the page share them.
 
-use crate::account::{Account, Part, Row, held_by};
+use crate::account::{Account, Part, Row, held_by, label_of};
 use crate::analysis::Report;
 use crate::figures::{how_many, rounded_bytes};
 use crate::heap::Memory;
 use crate::text::{clipped, columns, inert};
-use crate::trace::{Layer, Moment, Role, place_in};
+use crate::trace::Moment;
 use crate::units::MIB;
 
 /// A short table has this many rows of live buffers, and a short report this many tables.
@@ -60,41 +60,6 @@ pub fn place_of(account: &Account, report: &Report) -> String {
     }
 }
 
-fn words_for(role: Role) -> &'static str {
-    match role {
-        Role::Parameters => "parameters",
-        Role::Gradients => "gradients",
-        Role::OptimizerState => "optimiser state",
-        Role::Activations => "activations",
-        Role::SavedActivations => "activations saved for backward",
-    }
-}
-
-pub fn label_of(part: &Part, row: Option<&Row>) -> String {
-    let place = row.map(|row| place_in(&row.frames)).unwrap_or_default();
-    let cache = |layer: &Layer| match layer {
-        Layer::Torch => "PyTorch's cache".into(),
-        Layer::Driver => "the driver's pools".into(),
-        layer => format!("{}'s pool", layer.name()),
-    };
-    match part {
-        Part::Buffers(_, class) => {
-            let roles: Vec<&str> = row.iter().flat_map(|row| &row.roles).take(2).map(|role| words_for(*role)).collect();
-            format!("{place}, {}", if roles.is_empty() { class.noun() + "s" } else { roles.join(" and ") })
-        }
-        Part::Library(name) => format!("{name}'s own"),
-        Part::Workspaces => "PyTorch's workspaces for cuBLAS".into(),
-        Part::HiddenPool(name) => format!("the pool of {name}, unseen inside"),
-        Part::PinnedCache(layer) => format!("{}, in use or free", cache(layer)),
-        Part::Unmapped => "less what is unmapped or shared".into(),
-        Part::Cached(layer) => format!("free in {}", cache(layer)),
-        Part::InGraphs => "free in the pools of CUDA graphs".into(),
-        Part::Stranded(layer) => format!("stranded in {}", cache(layer)),
-        Part::Deferred => "frees that Numba has put off".into(),
-        Part::Imported => "imported, and not in the total".into(),
-    }
-}
-
 fn lines(accounts: &[&Account], is_whole: bool) -> Vec<Line> {
     let figures = |of: &dyn Fn(&Account) -> Option<i64>| accounts.iter().map(|account| of(account)).collect();
     let plain = |label: &str, bytes| Line { label: label.into(), is_nested: false, bytes, remark: String::new() };
@@ -106,12 +71,25 @@ fn lines(accounts: &[&Account], is_whole: bool) -> Vec<Line> {
         let rows = || accounts.iter().filter_map(|account| account.rows.iter().find(|row| row.part == **part));
         let largest = rows().max_by_key(|row| row.level.bytes);
         // What holds a trifle at the end says nothing of a large peak.
-        let telling = rows().filter(|row| largest.is_some_and(|largest| row.level.bytes >= largest.level.bytes / 8));
+        let telling = || rows().filter(|row| largest.is_some_and(|it| row.level.bytes >= it.level.bytes / 8));
+        // What a line holds at the end can be for something else than at its peak.
+        let named = largest.map(|largest| {
+            let mut roles = largest.roles.clone();
+            for role in telling().filter_map(|row| row.roles.first()) {
+                roles.extend((!roles.contains(role)).then_some(*role));
+            }
+            Row { roles, ..largest.clone() }
+        });
         let is_mostly_held = |row: &&Row| 4 * row.holders.iter().map(|it| it.bytes).sum::<i64>() >= row.level.bytes;
-        let holder = telling.filter(is_mostly_held).filter_map(|row| held_by(&row.holders)).next();
+        let holder = telling().filter(is_mostly_held).filter_map(|row| held_by(&row.holders)).next();
         let remark = holder.map(|holder| format!("held by {holder}"));
         let bytes = figures(&|account| Some(account.sum(|other| other == *part)));
-        Line { label: label_of(part, largest), is_nested: part.is_live(), bytes, remark: remark.unwrap_or_default() }
+        Line {
+            label: label_of(part, named.as_ref()),
+            is_nested: part.is_live(),
+            bytes,
+            remark: remark.unwrap_or_default(),
+        }
     };
     let mut all: Vec<Line> = parts.iter().map(line).collect();
     all.sort_by_key(|line| -line.most());

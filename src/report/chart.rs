@@ -1,6 +1,6 @@
 //! What a process held in one memory over time, as bands that add up to its total.
 
-use super::account_table::label_of;
+use crate::account::label_of;
 use crate::account::{Part, free_memory};
 use crate::analysis::{History, Report};
 use crate::figures::{rounded_bytes, three_digits};

@@ -2,11 +2,12 @@
 
 use super::difference::{self, cells_of, fixed_cost, signed};
 use super::document::{Document, Part};
-use crate::model::Verdict;
+use super::{grid, two_accounts};
+use crate::model::{Machine, Verdict};
 use crate::snapshot::{Cell, Diff, Effect, Entry, Gap, Snapshot};
 use crate::text::counted;
 use serde_json::json;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// How many tests are named where there can be any number.
 const MOST_NAMES: usize = 3;
@@ -23,7 +24,21 @@ fn decision(diff: &Diff) -> String {
         (false, false) if diff.entries.iter().all(|entry| entry.compared().is_none()) => {
             "nothing was compared, since each test is new or edited".into()
         }
+        (false, false) if has(Effect::Edited) => {
+            format!("nothing got worse or went missing, but the case of {} was edited", tests(Effect::Edited))
+        }
         (false, false) => "nothing got worse or went missing".into(),
+    };
+    let silent = BTreeSet::from_iter(diff.silent.iter().map(|member| &member.gpu)).len();
+    let in_full = if diff.silent.iter().any(|it| diff.entries.iter().any(|entry| *entry.gpu == it.gpu)) {
+        " in full"
+    } else {
+        ""
+    };
+    let decision = match (silent, diff.regressions()) {
+        (0, _) => decision,
+        (_, 0) => format!("{} did not report{in_full}", counted(silent, "GPU")),
+        _ => format!("{decision}, and {} did not report{in_full}", counted(silent, "GPU")),
     };
     match still_failing {
         0 => decision,
@@ -60,9 +75,9 @@ fn got_worse(diff: &Diff) -> Option<Part> {
 
 /// Tests mostly go missing by the allocator, so each has one row.
 fn missing(diff: &Diff) -> Option<Part> {
-    let mut cases = BTreeMap::<&str, Vec<String>>::new();
+    let mut cases = BTreeMap::<String, Vec<String>>::new();
     for entry in diff.with(Effect::Missing) {
-        cases.entry(entry.allocator).or_default().push(entry.case.into());
+        cases.entry(format!("{}{}", entry.allocator, entry.place())).or_default().push(entry.case.into());
     }
     let rows = cases.iter().map(|(allocator, cases)| vec![allocator.to_string(), some_of(cases)]);
     Part::table("Went missing", &["allocator", "cases"], 2, rows.collect())
@@ -81,6 +96,38 @@ fn newly_known(diff: &Diff) -> Option<Part> {
     let known = added_or_edited.filter(|entry| is_known(entry.new) && !is_known(entry.old));
     let rows = known.filter_map(|entry| Some(vec![entry.name(), entry.difference.verdict()?]));
     Part::table("Went wrong, and is excused as known", &["test", "verdict"], 2, rows.collect())
+}
+
+/// Which lines hold more or less, in each program that changed.
+fn programs(diff: &Diff, title: &'static str, is_whole: bool) -> Option<Part> {
+    let rows_of = |entry: &Entry| {
+        let sums = entry.difference.sums.iter().filter(|sum| is_whole || sum.exceeds_the_tolerance);
+        let names = std::iter::once(entry.name()).chain(std::iter::repeat(String::new()));
+        let rows = two_accounts::rows(&Vec::from_iter(sums.cloned()), is_whole);
+        Vec::from_iter(names.zip(rows).map(|(name, row)| [vec![name], row].concat()))
+    };
+    Part::table(title, &["test", "row", "old", "new", "change"], 2, diff.changed().flat_map(rows_of).collect())
+}
+
+/// Those that the new results come from. Runners with one GPU and driver can differ in their kernel or their label.
+fn runners<'a>(diff: &Diff<'a>) -> Vec<&'a Machine> {
+    let results = diff.pairs.iter().flat_map(|(_, new)| new.snapshots.values());
+    let machines = results.map(|it| ((&it.machine.gpu, &it.machine.driver, it.machine.provenance()), &it.machine));
+    BTreeMap::from_iter(machines).into_values().collect()
+}
+
+fn where_from(diff: &Diff) -> Option<Part> {
+    let row = |it: &Machine| {
+        [Some(&it.gpu), Some(&it.driver), it.kernel.as_ref(), it.label.as_ref()]
+            .map(|it| it.cloned().unwrap_or_default())
+            .to_vec()
+    };
+    Part::table(
+        "Where the results come from",
+        &["GPU", "driver", "Linux", "label"],
+        4,
+        runners(diff).into_iter().map(row).collect(),
+    )
 }
 
 fn fixed_costs(diff: &Diff) -> Option<Part> {
@@ -139,22 +186,26 @@ fn every_test_not_covered(gaps: &[Gap]) -> Option<Part> {
 pub fn document(diff: &Diff) -> Document {
     let gaps = diff.gaps();
     let parts = [
+        grid::table(&diff.grid(), &diff.silent).filter(|_| diff.is_of_a_fleet()),
         got_worse(diff),
         missing(diff),
         still_failing(diff),
         newly_known(diff),
         tests_with(diff, Effect::Better, "Got better"),
         tests_with(diff, Effect::Other, "Changed in other ways"),
+        programs(diff, "Programs, by row and line", false),
         fixed_costs(diff),
-        totals(diff),
+        if diff.is_of_a_fleet() { where_from(diff) } else { totals(diff) },
         upgraded(diff),
         not_covered(&gaps),
         every_change(diff).map(Part::into_detail),
+        programs(diff, "Every row of a program that differs", true).map(Part::into_detail),
         every_test_not_covered(&gaps).map(Part::into_detail),
     ];
+    let [old, new] = diff.labels();
     Document {
         title: decision(diff),
-        lines: vec![format!("old: {}", diff.old.label()), format!("new: {}", diff.new.label()), summary(diff)],
+        lines: vec![format!("old: {old}"), format!("new: {new}"), summary(diff)],
         parts: parts.into_iter().flatten().collect(),
     }
 }
@@ -165,24 +216,30 @@ pub fn json(diff: &Diff) -> String {
         json!({
             "case": cost.entry.case,
             "allocator": cost.entry.allocator,
+            "gpu": cost.entry.gpu,
+            "driver": cost.entry.driver,
             "meter": cost.meter,
             "old": held(cost.old),
             "new": held(cost.new),
         })
     });
     let still_failing = diff.entries.iter().filter(|entry| entry.still_fails());
+    let [old, new] = diff.labels();
     super::json::printed(&json!({
         "format": super::json::FORMAT,
-        "old": diff.old.label(),
-        "new": diff.new.label(),
+        "old": old,
+        "new": new,
         "machine": diff.machine(),
         "compared": diff.entries.len(),
-        "regressions": diff.regressions(),
+        "regressions": diff.regressions() + diff.silent.len(),
         "changed": diff.changed().collect::<Vec<_>>(),
         "decision": decision(diff),
         "still_failing": still_failing.map(Entry::name).collect::<Vec<_>>(),
         "fixed_cost": fixed_costs.collect::<Vec<_>>(),
         "allocators": diff.totals(),
         "not_covered": diff.gaps(),
+        "grid": diff.grid(),
+        "did_not_report": diff.silent,
+        "runners": runners(diff),
     }))
 }

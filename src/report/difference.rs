@@ -40,8 +40,10 @@ fn cells(difference: &Difference) -> Vec<String> {
         _ => signed(change.bytes),
     };
     let largest = difference.largest().filter(|largest| first.is_none_or(|first| first.bytes != largest.bytes));
-    let at_the_end =
-        difference.changes.iter().find(|change| change.bytes != 0 && change.step.as_deref() == Some("end"));
+    let at_the_end = difference
+        .changes
+        .iter()
+        .find(|change| change.bytes != 0 && change.step.iter().any(|step| step.split(':').next() == Some("end")));
 
     let mut cells = vec![difference.verdict().unwrap_or_default()];
     cells.extend(first.map(cells_of).unwrap_or_default());

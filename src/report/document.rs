@@ -8,6 +8,10 @@ const MOST_MARKDOWN_ROWS: usize = 40;
 const MOST_MARKDOWN_BYTES_OF_A_PART: usize = 6000;
 const LONGEST_CELL: usize = 300;
 
+/// A cell that starts with one of these stands out.
+pub const WORSE: &str = "▲ ";
+pub const BETTER: &str = "▼ ";
+
 enum Content {
     /// The first row is the heading. The first `left` columns are text, and the others figures.
     Table {
@@ -104,15 +108,18 @@ fn markup(content: &Content) -> Markup {
         Content::Table { rows, left } => html! { div.scroll { table {
             tr { @for (column, cell) in rows[0].iter().enumerate() { th.figure[column >= *left] { (cell) } } }
             @for row in &rows[1..] {
-                tr { @for (column, cell) in row.iter().enumerate() { td.figure[column >= *left] { (cell) } } }
+                tr { @for (column, cell) in row.iter().enumerate() { td.figure[column >= *left].worse[cell.starts_with(WORSE)].better[cell.starts_with(BETTER)] { (cell) } } }
             }
         } } },
     }
 }
 
 fn markdown_table(rows: &[Vec<String>], left: usize, in_full: bool) -> String {
-    let line =
-        |row: &[String]| format!("| {} |\n", row.iter().map(|cell| literal(cell)).collect::<Vec<_>>().join(" | "));
+    let cell = |text: &String| match text.starts_with(WORSE) || text.starts_with(BETTER) {
+        true => format!("**{}**", literal(text)),
+        false => literal(text),
+    };
+    let line = |row: &[String]| format!("| {} |\n", row.iter().map(cell).collect::<Vec<_>>().join(" | "));
     let mut out = line(&rows[0]) + &format!("|{}{}\n", "---|".repeat(left), "--:|".repeat(rows[0].len() - left));
     for (shown, row) in rows[1..].iter().enumerate() {
         if !in_full && (shown == MOST_MARKDOWN_ROWS || out.len() > MOST_MARKDOWN_BYTES_OF_A_PART) {

@@ -1,15 +1,16 @@
-//! The history of one GPU: its versions side by side, and the first in which each test changed.
+//! The history of some GPUs: their versions side by side, and the first in which each test changed.
 
-use super::difference;
 use super::document::{Document, Part};
 use super::html::legend;
 use super::plot::{bars, of_tables};
+use super::{difference, grid};
 use crate::figures::readable_sizes;
 use crate::model::{Machine, Meter};
-use crate::snapshot::{Cell, History, Scope, Series, Snapshot, Stage, Track, Turn};
+use crate::snapshot::{Cell, Effect, History, Scope, Series, Snapshot, Stage, Track, Turn};
 use crate::text::{counted, inert};
 use maud::{Markup, html};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use strum::VariantArray;
 
 /// Where a version has no result.
@@ -24,7 +25,7 @@ fn changed(history: &History) -> Vec<(&Series, Vec<Turn<'_>>)> {
 
 fn turns<'a>(title: &'static str, turns: impl Iterator<Item = (&'a Series, &'a Turn<'a>)>) -> Option<Part> {
     let rows = turns.map(|(series, turn)| {
-        let test = format!("{}::{}", series.case, turn.new.snapshot.allocator_folder());
+        let test = format!("{}::{}{}", series.case, turn.new.snapshot.allocator_folder(), series.place);
         let [new, old] = turn.versions();
         (vec![test, new, old, turn.difference.effect.to_string()], &turn.difference)
     });
@@ -33,24 +34,25 @@ fn turns<'a>(title: &'static str, turns: impl Iterator<Item = (&'a Series, &'a T
 
 /// A table with a column for each driver, after those that `heading` names.
 fn by_driver(history: &History, title: &'static str, heading: &[&str], rows: Vec<Vec<String>>) -> Option<Part> {
-    let drivers = history.drivers.iter().map(|machine| &*machine.driver);
-    Part::table(title, &heading.iter().copied().chain(drivers).collect::<Vec<_>>(), heading.len(), rows)
+    Part::table(title, &[heading, &history.drivers()].concat(), heading.len(), rows)
 }
 
 fn versions(history: &History) -> Option<Part> {
-    let fact = |name: &str, of: fn(&Machine) -> Option<&String>| {
-        let values = history.drivers.iter().map(|machine| of(machine).map_or(NONE, String::as_str));
-        std::iter::once(name).chain(values).map(String::from).collect::<Vec<_>>()
-    };
-    let mut rows = vec![
-        fact("kernel module", |machine| machine.kernel_module.as_ref()),
-        fact("CUDA", |machine| Some(&machine.cuda)),
+    type Fact = fn(&Machine) -> Option<&String>;
+    let facts: [(&str, Fact); 4] = [
+        ("kernel module", |machine| machine.kernel_module.as_ref()),
+        ("CUDA", |machine| Some(&machine.cuda)),
+        ("Linux", |machine| machine.kernel.as_ref()),
+        ("label", |machine| machine.label.as_ref()),
     ];
-    for (library, counts) in history.libraries() {
-        let counts = counts.into_iter().map(|count| if count == 0 { NONE.into() } else { counted(count, "test") });
-        rows.push(std::iter::once(format!("allocator {library}")).chain(counts).collect());
+    let mut rows = Vec::new();
+    for (gpu, (name, fact)) in history.gpus().into_iter().flat_map(|gpu| facts.map(|fact| (gpu, fact))) {
+        let on = |driver| history.machines.iter().find(|it| it.gpu == gpu && it.driver == driver).and_then(fact);
+        let values = Vec::from_iter(history.drivers().into_iter().map(on));
+        let cells = [gpu, name].into_iter().chain(values.iter().map(|value| value.map_or(NONE, String::as_str)));
+        rows.extend(values.iter().any(Option::is_some).then(|| cells.map(String::from).collect()));
     }
-    by_driver(history, "Versions", &["what"], rows)
+    by_driver(history, "Where the results come from", &["GPU", "what"], rows)
 }
 
 /// A row for each track and each version of the test's library.
@@ -65,9 +67,9 @@ fn side_by_side<'a>(
         for track in tracks(series) {
             for library in series.libraries() {
                 let (step, meter) = track.place();
-                let mut row = vec![format!("{}::{library}", series.case), readable_sizes(step), meter];
-                for machine in &history.drivers {
-                    let snapshot = series.on(&machine.driver, &library);
+                let mut row = vec![format!("{}::{library}{}", series.case, series.place), readable_sizes(step), meter];
+                for driver in history.drivers() {
+                    let snapshot = series.on(driver, &library);
                     let text = snapshot.and_then(|snapshot| match track {
                         Track::Verdict => Some(snapshot.verdict.clone()),
                         Track::Reading { .. } => track.cell(snapshot).map(figure),
@@ -94,30 +96,43 @@ fn edits(history: &History) -> Vec<Vec<String>> {
     history.tests.iter().flat_map(of).collect()
 }
 
+fn decision(history: &History) -> String {
+    let changed = changed(history);
+    let worse =
+        changed.iter().filter(|(_, turns)| turns.iter().any(|it| it.difference.effect == Effect::Worse)).count();
+    let (tests, drivers) = (counted(history.tests.len(), "test"), counted(history.drivers().len(), "driver"));
+    let gpus = Some(history.gpus().len()).filter(|count| *count > 1).map(|count| format!(" and {count} GPUs"));
+    let worse = if worse == 0 { "none".into() } else { worse.to_string() };
+    format!("{} of {tests} changed, over {drivers}{}; {worse} got worse", changed.len(), gpus.unwrap_or_default())
+}
+
 pub fn document(history: &History, scope: &Scope) -> Document {
     let changed = changed(history);
     let first = changed.iter().map(|(series, turns)| (*series, &turns[0]));
     let later = changed.iter().flat_map(|(series, turns)| turns[1..].iter().map(|turn| (*series, turn)));
     let unaccepted = unaccepted(history);
 
-    let gpu = &history.drivers[0];
-    let mut lines = vec![format!("on {}", if gpu.simulated { "the SIMULATED GPU" } else { &gpu.gpu_name })];
+    let name = |it: &Machine| if it.simulated { "the SIMULATED GPU".into() } else { it.gpu_name.clone() };
+    let mut lines =
+        vec![format!("on {}", Vec::from_iter(BTreeSet::from_iter(history.machines.iter().map(name))).join(" and "))];
     lines.extend(scope.filter().map(|filter| format!("only the tests of {filter}")));
     let alone = history.tests.iter().filter(|series| !series.is_compared()).count();
     if alone > 0 {
         lines.push(format!("there is no second result to compare with for {}", counted(alone, "test")));
     }
-    if let Some(newest) = history.drivers.last() {
-        let has_run = |series: &&Series| series.points.iter().any(|it| it.snapshot.machine.driver == newest.driver);
-        let missing = history.tests.len() - history.tests.iter().filter(has_run).count();
-        if missing > 0 {
-            lines.push(format!("the newest driver has no result of {}", counted(missing, "test")));
-        }
+    let has_not_run = |series: &&Series| {
+        let newest = history.machines.iter().rfind(|machine| machine.gpu == series.gpu);
+        newest.is_some_and(|newest| series.points.iter().all(|it| it.snapshot.machine.driver != newest.driver))
+    };
+    let missing = history.tests.iter().filter(has_not_run).count();
+    if missing > 0 {
+        lines.push(format!("the newest driver has no result of {}", counted(missing, "test")));
     }
     if !unaccepted.is_empty() {
         lines.push(format!("this counts {} that nobody has accepted", counted(unaccepted.len(), "result")));
     }
     let parts = [
+        grid::table(&history.grid(), &[]),
         turns("First change of each test", first),
         turns("Later changes", later),
         side_by_side(history, "Side by side", Series::tracks, Cell::readable),
@@ -127,9 +142,7 @@ pub fn document(history: &History, scope: &Scope) -> Document {
         Part::table("Results that nobody has accepted", &["test", "in", "verdict"], 3, unaccepted)
             .map(Part::into_detail),
     ];
-    let (tests, drivers) = (counted(history.tests.len(), "test"), counted(history.drivers.len(), "driver"));
-    let title = format!("{} of {tests} changed, over {drivers}", changed.len());
-    Document { title, lines, parts: parts.into_iter().flatten().collect() }
+    Document { title: decision(history), lines, parts: parts.into_iter().flatten().collect() }
 }
 
 /// One reading in each version.
@@ -196,6 +209,7 @@ fn series_json(series: &Series, scope: &Scope) -> Value {
         change
     });
     json!({
+        "gpu": series.gpu,
         "case": series.case,
         "allocator": series.allocator,
         "results": results.collect::<Vec<_>>(),
@@ -209,7 +223,9 @@ fn series_json(series: &Series, scope: &Scope) -> Value {
 pub fn json(history: &History, scope: &Scope) -> String {
     super::json::printed(&json!({
         "format": super::json::FORMAT,
-        "drivers": history.drivers,
+        "decision": decision(history),
+        "grid": history.grid(),
+        "drivers": history.machines,
         "tests": history.tests.iter().map(|series| series_json(series, scope)).collect::<Vec<_>>(),
     }))
 }

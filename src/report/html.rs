@@ -123,7 +123,7 @@ pub fn run(
             verdict_cell(Some(now), outcome.judgement.reason.as_deref().or(changed.then_some("snapshot changed")));
         let elsewhere = others.iter().map(|other| {
             let there = stored.iter().rfind(|snapshot| snapshot.machine.to_string() == *other);
-            let differs = there.is_some_and(|there| outcome.verdict() != Verdict::Skip && there.table != now.table);
+            let differs = there.is_some_and(|there| outcome.verdict() != Verdict::Skip && !now.matches(there));
             verdict_cell(there, differs.then_some("other readings"))
         });
         Item {
@@ -155,21 +155,28 @@ pub fn run(
 
 /// The plots that go with a comparison. Those of the tests that did not change are one click away.
 pub fn plots_of(diff: &Diff) -> Markup {
-    let items = diff.entries.iter().map(|entry| {
-        let has_changed = entry.difference.effect != Effect::Same;
-        let remark = has_changed.then(|| format!("({})", entry.difference.effect));
-        Item {
-            name: entry.name(),
-            cells: vec![verdict_cell(entry.old, None), verdict_cell(entry.new, remark.as_deref())],
-            about: diff.scope.about(entry.case),
-            new: entry.new.map(|snapshot| snapshot.table.clone()),
-            old: entry.old.filter(|_| has_changed).map(|snapshot| &snapshot.table),
-            details: String::new(),
-            // A test that is on one side only has no change to plot.
-            notable: has_changed && entry.compared().is_some(),
-        }
-    });
+    // A fleet has thousands that matched.
+    let items =
+        diff.entries.iter().filter(|it| diff.pairs.len() == 1 || it.difference.effect != Effect::Same).map(|entry| {
+            let has_changed = entry.difference.effect != Effect::Same;
+            let remark = has_changed.then(|| format!("({})", entry.difference.effect));
+            Item {
+                name: entry.name(),
+                cells: vec![verdict_cell(entry.old, None), verdict_cell(entry.new, remark.as_deref())],
+                about: diff.scope.about(entry.case),
+                new: entry.new.map(|snapshot| snapshot.table.clone()),
+                old: entry.old.filter(|_| has_changed).map(|snapshot| &snapshot.table),
+                details: String::new(),
+                // A test that is on one side only has no change to plot.
+                notable: has_changed && entry.compared().is_some(),
+            }
+        });
     let items: Vec<Item> = items.collect();
-    let machines = [format!("old: {}", diff.old.label()), format!("new: {}", diff.new.label())];
-    html! { (notable_tests(&items)) details.part { summary { "Every test" } (all_tests(&machines, &items)) } }
+    let [old, new] = diff.labels();
+    let machines = if diff.pairs.len() > 1 {
+        ["old", "new"].map(Into::into)
+    } else {
+        [format!("old: {old}"), format!("new: {new}")]
+    };
+    html! { (notable_tests(&items)) details.part { summary { "Every test" @if diff.pairs.len() > 1 { " that changed" } } (all_tests(&machines, &items)) } }
 }

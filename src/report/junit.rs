@@ -34,6 +34,9 @@ impl Junit {
 
     pub fn add_outcomes(&mut self, outcomes: &[Outcome], machine: &Machine) {
         self.suite.name = plain(&format!("{NAME} on {machine}")).into();
+        for (name, value) in [("kernel", &machine.kernel), ("label", &machine.label)] {
+            self.suite.add_properties(value.iter().map(|value| (name.to_owned(), inert(value).into_owned())));
+        }
         self.suite.set_time(outcomes.iter().map(|outcome| outcome.time).sum());
         for outcome in outcomes {
             let mut test = test(&outcome.test.loaded.name, &outcome.test.name(), self.status(outcome, machine));

@@ -7,6 +7,7 @@ pub mod diff;
 pub mod difference;
 mod document;
 mod flames;
+mod grid;
 pub mod history;
 pub mod html;
 pub mod json;
@@ -17,6 +18,7 @@ pub mod program;
 pub mod program_json;
 pub mod program_page;
 pub mod text;
+pub mod two_accounts;
 
 pub use diagnostic::error;
 pub use document::{Document, Part};

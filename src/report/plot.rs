@@ -78,6 +78,9 @@ fn short(value: i64) -> String {
 
 /// The old readings are drawn over the new. A step in a loop shows the most that it held.
 pub fn of_tables(new: Option<&Table>, old: Option<&Table>) -> Markup {
+    if let Some(account) = new.or(old).filter(|table| table.is_an_account()) {
+        return of_accounts(account, new.and(old));
+    }
     let read = |table: &Table| {
         (0..table.lines.len())
             .filter(|line| table.lines[*line].cells[0] != crate::snapshot::Cell::Empty)
@@ -94,6 +97,16 @@ pub fn of_tables(new: Option<&Table>, old: Option<&Table>) -> Markup {
     let labels =
         new.or(old).into_iter().flat_map(|table| read(table).into_iter().map(|line| table.lines[line].label.clone()));
     plot(&series.collect::<Vec<_>>(), &std::iter::once("baseline".into()).chain(labels).collect::<Vec<_>>(), "steps")
+}
+
+/// A bar for each sum, after that of the `old` account.
+fn of_accounts(account: &Table, old: Option<&Table>) -> Markup {
+    let held = |table: &Table, sum: &str| Some(table.cell(table.line_called(sum)?, Meter::Device).span()?.max);
+    let of_a_sum = |line: usize| {
+        let sum = &account.lines[line].label;
+        old.map(|old| (format!("old {sum}"), held(old, sum))).into_iter().chain([(sum.clone(), held(account, sum))])
+    };
+    bars(&Vec::from_iter(crate::snapshot::accounts::sums_of(account).flat_map(of_a_sum)), Meter::Device)
 }
 
 /// One reading in each version, as bars from 0. A version with no reading gets no bar.

@@ -1,8 +1,8 @@
 //! A report on a program or a function, as JSON.
 
-use super::account_table::label_of;
 use super::json::FORMAT;
 use super::program::{frame_to_blame, unit};
+use crate::account::label_of;
 use crate::account::{Account, Part, Row, held_by};
 use crate::analysis::Report;
 use crate::heap::Memory;

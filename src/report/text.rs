@@ -1,11 +1,12 @@
 //! The results of a run, for a terminal.
 
 use super::diagnostic::diagnostic;
+use super::{account_table, two_accounts};
 use crate::allocator::Fault;
 use crate::case::{Origin, Warning};
 use crate::model::{Machine, Verdict};
 use crate::run::{Outcome, Tally};
-use crate::snapshot::{Line, Status, Table};
+use crate::snapshot::{Line, Snapshot, Status, Table};
 use crate::text::{columns, counted, inert, inert_lines};
 use anstyle::{AnsiColor, Style};
 use similar::TextDiff;
@@ -31,7 +32,11 @@ fn indented(text: &str) -> String {
 
 pub fn first_line(tests: usize, origin: &Origin, machine: &Machine, faults: &[Fault]) -> String {
     let planted: String = faults.iter().map(|fault| format!(", with the planted fault `{}`", fault.text)).collect();
-    format!("{}\n", inert(&format!("running {} from {origin} on {machine}{planted}", counted(tests, "test"))))
+    let origin_of_it = machine.provenance().map(|text| format!(" ({text})")).unwrap_or_default();
+    format!(
+        "{}\n",
+        inert(&format!("running {} from {origin} on {machine}{origin_of_it}{planted}", counted(tests, "test")))
+    )
 }
 
 /// The verdict and the name, and anything else that fits on the line.
@@ -112,9 +117,31 @@ fn readings(outcome: &Outcome) -> String {
 fn snapshot_change(outcome: &Outcome, machine: &Machine) -> Option<String> {
     let (path, stored) = outcome.snapshot.reference.as_ref().filter(|_| outcome.snapshot.status == Status::Changed)?;
     let now = outcome.to_snapshot(machine);
+    let mut text = match now.sums_against(stored) {
+        Some(sums) => {
+            let heading = ["row", "stored", "now", "change"].map(String::from).to_vec();
+            let table = columns(&[vec![heading], two_accounts::rows(&sums, false)].concat(), 1, "  ");
+            let what =
+                two_accounts::headline(&sums, true).unwrap_or_else(|| format!("{} → {}", stored.verdict, now.verdict));
+            let tolerance = now.tolerance.unwrap_or_default();
+            format!("{what}\nthe account is held to {}, within {tolerance}:\n{}", path.display(), indented(&table))
+        }
+        None => {
+            let edited = if stored.digest == now.digest { "" } else { " (the case has been edited since)" };
+            let (heading, lines) = (now.table.heading().join(" | "), indented(&changed_lines(stored, &now)));
+            format!("the readings differ from {}{edited}:\n   {heading}\n{lines}", path.display())
+        }
+    };
+    if let Some(pending) = &outcome.snapshot.pending {
+        let _ = writeln!(text, "if that is as it should be, `memback accept` promotes {}", pending.display());
+    }
+    Some(inert_lines(&text) + "\n")
+}
+
+fn changed_lines(stored: &Snapshot, now: &Snapshot) -> String {
     // A wider column is no difference, so lines are compared without their padding.
     let both = |texts: fn(&Line) -> Vec<String>| {
-        [stored, &now].map(|snapshot| {
+        [stored, now].map(|snapshot| {
             let lines = snapshot.table.lines.iter().map(|line| texts(line).join(" | "));
             lines.chain([format!("verdict: {}", snapshot.verdict)]).map(|line| line + "\n").collect::<String>()
         })
@@ -124,19 +151,7 @@ fn snapshot_change(outcome: &Outcome, machine: &Machine) -> Option<String> {
     // Rounding must not hide a change.
     let diff = if readable.ops() == exact.ops() { readable } else { exact };
     let diff = diff.unified_diff().context_radius(2).to_string();
-    let diff =
-        diff.lines().map(|line| if line.starts_with("@@") { "  ..." } else { line }).collect::<Vec<_>>().join("\n");
-    let edited = if stored.digest == now.digest { "" } else { " (the case has been edited since)" };
-    let mut text = format!(
-        "the readings differ from {}{edited}:\n   {}\n{}",
-        path.display(),
-        now.table.heading().join(" | "),
-        indented(&diff)
-    );
-    if let Some(pending) = &outcome.snapshot.pending {
-        let _ = writeln!(text, "if that is as it should be, `memback accept` promotes {}", pending.display());
-    }
-    Some(inert_lines(&text) + "\n")
+    diff.lines().map(|line| if line.starts_with("@@") { "  ..." } else { line }).collect::<Vec<_>>().join("\n")
 }
 
 /// Everything about a test that went wrong. Empty for any other.
@@ -145,16 +160,17 @@ pub fn details(outcome: &Outcome, machine: &Machine) -> String {
     let mut parts = Vec::new();
     if matches!(outcome.verdict(), Verdict::Leak | Verdict::Fail) {
         parts.extend(outcome.judgement.problems.iter().map(|problem| diagnostic(problem, &loaded.path, &loaded.text)));
-        let sites = outcome
-            .report
-            .as_deref()
-            .filter(|report| !report.blamed.is_empty())
-            .map(|it| super::program::diagnostics(it, false));
+        let (report, printer) =
+            (outcome.report.as_deref(), if loaded.case.program.is_some() { "program" } else { "worker" });
+        let sites = report.map(|report| super::program::diagnostics(report, false)).filter(|sites| !sites.is_empty());
         parts.extend(sites.map(|sites| format!("{}\n", sites.trim_end())));
-        parts.extend((!outcome.trace.rows.is_empty()).then(|| readings(outcome)));
+        match report.filter(|_| loaded.case.program.is_some()) {
+            Some(report) => parts.push(format!("{}\n", account_table::text(report, false).trim_end())),
+            None => parts.extend((!outcome.trace.rows.is_empty()).then(|| readings(outcome))),
+        }
         parts.extend(
             (!outcome.output.is_empty())
-                .then(|| format!("the worker printed:\n{}", indented(&inert_lines(&outcome.output)))),
+                .then(|| format!("the {printer} printed:\n{}", indented(&inert_lines(&outcome.output)))),
         );
     } else if !outcome.snapshot.accepted {
         parts.extend(snapshot_change(outcome, machine));

@@ -2,7 +2,8 @@
 
 use super::Settings;
 use super::idle::expectations;
-use crate::case::{Case, Code, Found, Origin, Source, Variant, Warning, builtin, builtin_file, parse, parse_all};
+use crate::case::{Case, Code, Found, Home, Origin, Program, Source, Variant, Warning, builtin, builtin_file};
+use crate::case::{parse, parse_all, read_limited};
 use crate::model::{Broken, Error, Kind, Mistake, Parsed, Pos};
 use crate::text::{quoted, suggest};
 use std::collections::BTreeSet;
@@ -32,17 +33,17 @@ impl Loaded {
         first(Loaded::with_code(name, path, text, settings, |_| Ok(())))
     }
 
-    /// `find` finds the case's code, if it has any.
+    /// `find` finds the case's code or program, if it has any.
     fn with_code(
         name: &str,
         path: PathBuf,
         mut text: String,
         settings: &Settings,
-        find: impl Fn(&mut Code) -> Parsed<()>,
+        find: impl Fn(&mut Case) -> Parsed<()>,
     ) -> Variants {
         let parsed = parse_all(&text, |case| {
             let mut mistakes = unknown_allocators(case, settings);
-            mistakes.extend(case.code.as_mut().and_then(|code| find(code).err()));
+            mistakes.extend(find(case).err());
             mistakes
         });
         let variants = match parsed {
@@ -62,8 +63,8 @@ impl Loaded {
 
     /// A case that memback has made itself. It is checked like any other.
     pub fn generated(name: &str, case: &Case, settings: &Settings) -> Result<Arc<Loaded>, Box<Broken>> {
-        first(Loaded::with_code(name, format!("<{name}>").into(), case.to_yaml(), settings, |code| {
-            code.found = case.code.as_ref().and_then(|code| code.found.clone());
+        first(Loaded::with_code(name, format!("<{name}>").into(), case.to_yaml(), settings, |parsed| {
+            parsed.code.iter_mut().zip(&case.code).for_each(|(code, original)| code.found = original.found.clone());
             Ok(())
         }))
     }
@@ -74,7 +75,10 @@ impl Loaded {
         match source.text() {
             Ok(text) => {
                 let is_ours = source.is_built_in() || builtin_file(format!("{name}.yaml").as_ref()) == Some(&text);
-                Loaded::with_code(name, path, text, settings, |code| find_code(code, source, is_ours, settings))
+                Loaded::with_code(name, path, text, settings, |case| {
+                    case.code.iter_mut().try_for_each(|code| find_code(code, source, is_ours, settings))?;
+                    case.program.iter_mut().try_for_each(|program| find_program(program, source, is_ours, settings))
+                })
             }
             Err(mistake) => Err(Broken::new(name, path, String::new(), mistake).into()),
         }
@@ -91,11 +95,29 @@ fn find_code(code: &mut Code, source: &Source, is_our_case: bool, settings: &Set
     if is_our_case && ours.find_built_in(&source.name) && (source.is_built_in() || digest(&ours) == digest(code)) {
         *code = ours;
     } else if !settings.allow_code {
-        let message = format!("this case runs the code in {}, which takes `--allow-code`", quoted(&code.name.text));
-        let help = "read the code first; MEMBACK_ALLOW_CODE=1 allows it too, and in a Rust harness so does `Cases::allow_code`";
-        return Err(code.name.at.mistake(message).help(help));
+        return Err(not_allowed(code.name.at, &format!("the code in {}", quoted(&code.name.text))));
     }
     Ok(())
+}
+
+/// Likewise. A built-in program runs in a folder of its own, so that nothing beside a copy of it is imported.
+fn find_program(program: &mut Program, source: &Source, is_our_case: bool, settings: &Settings) -> Parsed<()> {
+    let (beside, files) = (source.path.parent().unwrap_or(&source.path), program.built_in_files(&source.name));
+    let is_a_copy = |(name, text): &(String, String)| read_limited(&beside.join(name)).is_ok_and(|copy| copy == *text);
+    if is_our_case && (source.is_built_in() || files.iter().all(is_a_copy)) {
+        program.home = Some(Home::BuiltIn(files));
+        return Ok(());
+    }
+    if !settings.allow_code {
+        return Err(not_allowed(program.at, &format!("the program {}", quoted(&program.words[0]))));
+    }
+    program.find(beside)
+}
+
+fn not_allowed(at: Pos, what: &str) -> Mistake {
+    let help =
+        "read the code first; MEMBACK_ALLOW_CODE=1 allows it too, and in a Rust harness so does `Cases::allow_code`";
+    at.mistake(format!("this case runs {what}, which takes `--allow-code`")).help(help)
 }
 
 /// A misspelt allocator under `only` would switch an expectation off for good.

@@ -18,7 +18,7 @@ pub struct Outcome {
     pub judgement: Judgement,
     pub version: Option<String>,
     pub abilities: Abilities,
-    /// What the recorder found, if the case has code.
+    /// What the recorder found, if the case has code or a program.
     pub report: Option<Box<Report>>,
     pub output: String,
     pub attempts: usize,
@@ -117,6 +117,7 @@ impl Outcome {
             allocator: self.test.allocator.clone(),
             version: self.version.clone(),
             machine: machine.clone(),
+            tolerance: self.test.loaded.case.program.as_ref().map(|program| program.tolerance),
             table: self.table(),
             verdict: self.judgement.summary(),
         }
@@ -126,8 +127,10 @@ impl Outcome {
         store.holds(&self.to_snapshot(machine))
     }
 
-    pub(super) fn check_snapshot(&mut self, store: &Store, machine: &Machine) {
-        if !matches!(self.verdict(), Verdict::Skip | Verdict::Inconclusive) {
+    pub(super) fn check_snapshot(&mut self, store: &Store, machine: &Machine, has_a_fault: bool) {
+        if has_a_fault || self.disturbed || matches!(self.verdict(), Verdict::Skip | Verdict::Inconclusive) {
+            store.forget_a_match(&self.to_snapshot(machine));
+        } else {
             self.snapshot = store.check(&self.to_snapshot(machine));
         }
     }

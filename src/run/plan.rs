@@ -187,6 +187,7 @@ impl Test {
     pub fn is_plain(&self, probe: &Probe) -> bool {
         let case = &self.loaded.case;
         self.allocator == DRIVER
+            && case.program.is_none()
             && case.needs.features.is_empty()
             && case.needs.kinds.iter().all(|kind| matches!(kind, Kind::Device | Kind::Pinned))
             && (case.setup.is_empty() && case.ends.is_empty() && case.env.is_empty() && case.should.is_none())
@@ -201,6 +202,7 @@ impl Test {
             text: self.loaded.text.clone(),
             variant: self.loaded.variant,
             code: self.loaded.case.code.as_ref().and_then(|code| code.found.clone()),
+            home: self.loaded.case.program.as_ref().and_then(|program| program.home.clone()),
             allocator: Choice { name: self.allocator.clone(), custom, program },
             policy: settings.policy.clone(),
         }

@@ -30,7 +30,8 @@ impl Probe {
         let first =
             host.gpus.get(chosen.unwrap_or(0)).ok_or_else(|| Error::NoAnswer("the driver sees no GPU".into()))?;
         let usable = |gpu: &&Gpu| chosen.map_or(gpu.name == first.name, |ordinal| gpu.ordinal == ordinal);
-        let (gpus, machine) = (host.gpus.iter().filter(usable).cloned().collect(), host.machine(first));
+        let gpus = host.gpus.iter().filter(usable).cloned().collect();
+        let machine = Machine { label: settings.label.clone(), ..host.machine(first) };
         Ok(Probe { host, gpus, machine, spare: Mutex::new(Some(worker)), customs: Mutex::default() })
     }
 

@@ -4,7 +4,7 @@ use super::idle::idle_parts;
 use super::{Loaded, Outcome, Selection, Settings, Suite, Test};
 use crate::case::{Warning, builtin, is_variant_of, survey};
 use crate::model::{Machine, Verdict};
-use crate::snapshot::Store;
+use crate::snapshot::{Stage, Store};
 use crate::text::{counted, quoted};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -133,8 +133,12 @@ impl Review<'_> {
             };
             is_left_over && (asked_for.is_empty() || is_of_any(asked_for))
         };
-        let left_over = store.accepted_on(&machine.gpu).into_iter().filter(has_no_test);
-        let paths: Vec<String> = left_over.map(|(_, path)| path.display().to_string()).collect();
+        let left_over =
+            |stage| store.files_on(&machine.gpu, stage).into_iter().filter(has_no_test).map(|(_, path)| path);
+        // A test that is gone must not seem to have run.
+        left_over(Stage::Matched).for_each(|path| drop(std::fs::remove_file(path)));
+        let paths = left_over(Stage::Accepted).chain(left_over(Stage::Failed));
+        let paths: Vec<String> = paths.map(|path| path.display().to_string()).collect();
         let message = format!("there is no test for {} of this GPU", counted(paths.len(), "snapshot"));
         let help = "restore the case or its allocator, or delete the snapshot";
         (!paths.is_empty()).then(|| Warning::new(message).naming(paths).help(help))
@@ -142,7 +146,8 @@ impl Review<'_> {
 
     /// How many built-in cases have a snapshot on this GPU, and are not in the suite.
     pub fn builtin_cases_left_out(&self, machine: &Machine, store: &Store) -> usize {
-        let stored: BTreeSet<String> = store.accepted_on(&machine.gpu).into_iter().map(|(case, _)| case).collect();
+        let stored: BTreeSet<String> =
+            store.files_on(&machine.gpu, Stage::Accepted).into_iter().map(|(case, _)| case).collect();
         let is_in_suite = |name: &str| {
             self.suite.cases.iter().any(|loaded| is_variant_of(&loaded.name, name))
                 || self.suite.broken.iter().any(|broken| broken.name == name)

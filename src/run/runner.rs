@@ -16,6 +16,8 @@ use std::time::{Duration, Instant};
 
 /// A worker that is kept for the next case lets go of the lock after this long, so that others get a turn.
 const LONGEST_TURN: Duration = Duration::from_secs(10);
+/// A program whose time is up is asked to stop, and is killed this much later.
+const TIME_TO_STOP: Duration = Duration::from_secs(15);
 
 /// A worker with the GPU. The worker is dropped first, so the lock is held until it is gone.
 struct Turn {
@@ -88,7 +90,9 @@ impl<'a> Runner<'a> {
     }
 
     fn start(&mut self, test: &Test) -> Result<Worker, Box<Trace>> {
-        let env = &test.loaded.case.env;
+        // A program's variables are for the program alone.
+        let case = &test.loaded.case;
+        let env = &if case.program.is_some() { Default::default() } else { case.env.clone() };
         let spare = if env.is_empty() { self.probe.take_spare() } else { None };
         let worker = spare.map_or_else(|| Worker::spawn(self.settings.device, env, true), Ok);
         let mut worker = worker.map_err(|error| broken(format!("cannot start a worker: {error}")))?;
@@ -103,15 +107,16 @@ impl<'a> Runner<'a> {
             None => self.decide(test),
         };
         outcome.note_what_was_not_tested(&self.settings.policy.faults);
-        if let Some(store) = self.store.filter(|_| self.settings.policy.faults.is_empty() && !outcome.disturbed) {
-            outcome.check_snapshot(store, &self.probe.machine);
+        if let Some(store) = self.store {
+            outcome.check_snapshot(store, &self.probe.machine, !self.settings.policy.faults.is_empty());
         }
         Outcome { time: start.elapsed(), ..outcome }
     }
 
     fn decide(&mut self, test: &Test) -> Outcome {
         let (mut earlier, mut view) = (Vec::new(), View::Device);
-        let mut attempted = if self.attempts_once { Attempted::Before } else { Attempted::Never };
+        let is_once = self.attempts_once || test.loaded.case.program.is_some();
+        let mut attempted = if is_once { Attempted::Before } else { Attempted::Never };
         let mut attempts = 0;
         loop {
             let reused = self.reusable(test);
@@ -123,7 +128,7 @@ impl<'a> Runner<'a> {
             }
             let as_stored = || self.store.is_some_and(|store| outcome.is_stored(store, &self.probe.machine));
             let next = match view {
-                View::Device if self.attempts_once => Next::Believe,
+                View::Device if is_once => Next::Believe,
                 View::Device => next_attempt(&earlier, &outcome.trace, &outcome.judgement, as_stored),
                 View::PerProcess | View::Blind => Next::Believe,
             };
@@ -170,7 +175,7 @@ impl<'a> Runner<'a> {
         if let Some(mut turn) = turn {
             if ended_clean(&attempt.trace, &judgement) && self.may_share(test) {
                 self.kept = Some(turn);
-            } else if judgement.broken || (judgement.observed == Verdict::Fail && test.loaded.case.code.is_some()) {
+            } else if judgement.broken || (judgement.observed == Verdict::Fail && test.loaded.case.needs.runs_code()) {
                 attempt.output = turn.worker.output();
             }
         }
@@ -185,7 +190,8 @@ impl<'a> Runner<'a> {
         kept: Option<Turn>,
         attempt: &mut Attempt,
     ) -> Result<Turn, Box<Trace>> {
-        let timeout = test.loaded.case.timeout();
+        let case = &test.loaded.case;
+        let timeout = case.timeout() + if case.program.is_some() { TIME_TO_STOP } else { Duration::ZERO };
         let mut turn = match kept {
             Some(mut turn) => {
                 turn.lock.sign(&test.name());

@@ -6,6 +6,7 @@ use crate::case::{Known, Project, Warning, parse_known, read_limited};
 use crate::model::{Broken, Error};
 use crate::platform::Device;
 use crate::snapshot::Store;
+use crate::text::inert;
 use crate::units::parse_duration;
 use clap::builder::FalseyValueParser;
 use std::path::{Path, PathBuf};
@@ -17,13 +18,13 @@ const LOCK_WAIT: Duration = Duration::from_secs(600);
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Machine")]
 pub struct SettingsArgs {
-    /// auto, cuda, cuda:N or sim
+    /// auto, cuda, cuda:N or sim. The simulated GPU also poses as another, `sim-b`, and with a newer driver, `sim@590`
     #[arg(long, env = "MEMBACK_DEVICE", default_value = "auto")]
     pub device: Device,
     /// Let a case take more than half of the free memory, if nobody else is on the card
     #[arg(long, env = "MEMBACK_EXCLUSIVE", value_parser = FalseyValueParser::new())]
     pub exclusive: bool,
-    /// Run the code that cases name with `code`, which can do anything that you can
+    /// Run the code that cases name with `code` or `program`, which can do anything that you can
     #[arg(long, env = "MEMBACK_ALLOW_CODE", value_parser = FalseyValueParser::new())]
     pub allow_code: bool,
     /// The interpreter for frameworks and code [env: MEMBACK_PYTHON] [default: the active environment, or python3]
@@ -38,6 +39,9 @@ pub struct SettingsArgs {
     /// A list of known failures [env: MEMBACK_KNOWN]
     #[arg(long, value_name = "FILE")]
     pub known: Option<PathBuf>,
+    /// Your own word for this machine, such as its image. Results carry it, and it is never compared [env: MEMBACK_LABEL]
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
 }
 
 #[derive(clap::Args, Clone)]
@@ -70,6 +74,7 @@ impl SnapshotArgs {
 
 pub struct Settings {
     pub device: Device,
+    pub label: Option<String>,
     pub allow_code: bool,
     pub policy: Policy,
     pub installed: Installed,
@@ -115,8 +120,10 @@ impl Settings {
             None => Default::default(),
         };
         let lock_wait = list_variable::<String>("MEMBACK_LOCK_WAIT", ';')?.first().map(|text| parse_duration(text));
+        let label = args.label.or_else(|| Some(std::env::var_os("MEMBACK_LABEL")?.to_string_lossy().into()));
         Ok(Settings {
             device: args.device,
+            label: label.map(|label| inert(label.trim()).into_owned()).filter(|label| !label.is_empty()),
             allow_code: args.allow_code,
             policy: Policy { skip, exclusive: args.exclusive, faults: args.faults },
             installed: Installed::new(args.python.or_else(|| path_variable("MEMBACK_PYTHON"))),

@@ -1,7 +1,9 @@
-//! What differs between two sets of snapshots, worst first.
+//! What differs between old and new snapshots, on one machine or on many, worst first.
 
 use super::difference::rise;
-use super::{Cell, Change, Difference, Effect, Gap, Scope, Side, Snapshot, fixed_cost, gaps};
+use super::side::machine_of;
+use super::{Cell, Change, Difference, Effect, Fleet, Gap, Member, Scope, Side, Snapshot, Square};
+use super::{fixed_cost, gaps, grid};
 use crate::model::Meter;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,6 +13,12 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Entry<'a> {
     pub case: &'a str,
     pub allocator: &'a str,
+    /// Those of the new side.
+    pub gpu: &'a String,
+    pub driver: &'a String,
+    /// Whether other entries are of another machine.
+    #[serde(skip)]
+    is_among_others: bool,
     #[serde(flatten)]
     pub difference: Difference,
     #[serde(skip)]
@@ -21,7 +29,12 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     pub fn name(&self) -> String {
-        format!("{}::{}", self.case, self.allocator)
+        format!("{}::{}{}", self.case, self.allocator, self.place())
+    }
+
+    /// ` on GPU/DRIVER`, where that has to be said.
+    pub fn place(&self) -> String {
+        if self.is_among_others { format!(" on {}/{}", self.gpu, self.driver) } else { String::new() }
     }
 
     /// Both sides, if there are two and they are of the same case.
@@ -66,26 +79,73 @@ impl FixedCost<'_> {
 }
 
 pub struct Diff<'a> {
-    pub old: &'a Side,
-    pub new: &'a Side,
+    /// The old and the new side, for each machine.
+    pub pairs: &'a [(Side, Side)],
+    /// Only a comparison of pending results has one.
+    pub fleet: Option<&'a Fleet>,
     pub scope: &'a Scope,
     /// Worst first, and those with no change last.
     pub entries: Vec<Entry<'a>>,
+    /// The members of the fleet that did not report.
+    pub silent: Vec<Member>,
     /// How many tests are outside the scope.
     pub filtered_out: usize,
+    /// The tests of the built-in suite, on machines that ran none of it.
+    pub left_out: Vec<String>,
 }
 
 impl<'a> Diff<'a> {
-    pub fn between(old: &'a Side, new: &'a Side, scope: &'a Scope) -> Diff<'a> {
-        let tests: BTreeMap<_, _> = old.snapshots.iter().chain(&new.snapshots).collect();
-        let included = tests.iter().filter(|(_, snapshot)| scope.includes(&snapshot.case, &snapshot.allocator));
-        let entry = |key: &'a (String, String)| {
-            let (old, new) = (old.snapshots.get(key), new.snapshots.get(key));
-            Entry { case: &key.0, allocator: &key.1, difference: Difference::between(old, new), old, new }
-        };
-        let mut entries: Vec<Entry> = included.map(|(key, _)| entry(key)).collect();
-        entries.sort_by_key(|entry| (entry.difference.effect, entry.difference.changes.first().map(Change::rank)));
-        Diff { old, new, scope, filtered_out: tests.len() - entries.len(), entries }
+    pub fn between(pairs: &'a [(Side, Side)], fleet: Option<&'a Fleet>, scope: &'a Scope) -> Diff<'a> {
+        let results = || pairs.iter().flat_map(|(_, new)| new.snapshots.values());
+        let members = fleet.iter().flat_map(|fleet| &fleet.members);
+        let is_silent =
+            |it: &&Member| scope.includes_the_allocator(it.allocator()) && !results().any(|result| it.ran(result));
+        let silent = members.filter(is_silent).cloned().collect();
+        let mut diff = Diff { pairs, fleet, scope, entries: Vec::new(), silent, filtered_out: 0, left_out: Vec::new() };
+        pairs.iter().for_each(|(old, new)| diff.add(old, new));
+        diff.entries.sort_by_key(|entry| (entry.difference.effect, entry.difference.changes.first().map(Change::rank)));
+        diff
+    }
+
+    fn add(&mut self, old_side: &'a Side, new_side: &'a Side) {
+        let Some(machine) = new_side.machine() else { return };
+        let is_built_in = |case: &String| self.scope.cases.get(case).is_some_and(|facts| facts.builtin);
+        // A project can keep snapshots of the built-in suite, and run it only now and then.
+        let may_leave_it_out = self.fleet.is_some() && !new_side.snapshots.keys().any(|(case, _)| is_built_in(case));
+        let tests: BTreeMap<_, _> = old_side.snapshots.iter().chain(&new_side.snapshots).collect();
+        for (key @ (case, allocator), snapshot) in tests {
+            let (old, new) = (old_side.snapshots.get(key), new_side.snapshots.get(key));
+            let (gpu, driver, is_among_others) = (&machine.gpu, &machine.driver, self.pairs.len() > 1);
+            let difference = Difference::between(old, new);
+            let entry = Entry { case, allocator, gpu, driver, is_among_others, difference, old, new };
+            let drivers = self.scope.cases.get(case).and_then(|facts| facts.drivers.as_ref());
+            if new.is_none() && drivers.is_some_and(|range| !range.contains(driver)) {
+                continue;
+            }
+            if !self.scope.includes(case, &snapshot.allocator) {
+                self.filtered_out += 1;
+            } else if may_leave_it_out && is_built_in(case) {
+                self.left_out.push(entry.name());
+            } else {
+                self.entries.push(entry);
+            }
+        }
+    }
+
+    /// The machines of the old sides, and those of the new.
+    pub fn labels(&self) -> [String; 2] {
+        let (old, new): (Vec<_>, Vec<_>) = self.pairs.iter().map(|(old, new)| (old, new)).unzip();
+        [Side::label(&old), Side::label(&new)]
+    }
+
+    /// Whether it is about more than one machine, or was meant to be.
+    pub fn is_of_a_fleet(&self) -> bool {
+        self.pairs.len() > 1 || self.fleet.is_some_and(Fleet::is_declared)
+    }
+
+    pub fn grid(&self) -> Vec<Square> {
+        let tests = self.entries.iter();
+        grid::squares(tests.filter_map(|it| Some(([it.gpu, it.driver], it.new.or(it.old)?, it.difference.effect))))
     }
 
     pub fn changed(&self) -> impl Iterator<Item = &Entry<'a>> {
@@ -106,11 +166,14 @@ impl<'a> Diff<'a> {
         let joined = |values: &BTreeSet<&str>| {
             if values.is_empty() { "unknown".into() } else { Vec::from_iter(values.iter().copied()).join(", ") }
         };
-        let after = self.new.facts();
         let mut facts = Vec::new();
-        for (name, old) in self.old.facts() {
-            if let Some(new) = after.get(&name).filter(|new| **new != old) {
-                facts.push(Fact { name, old: joined(&old), new: joined(new) });
+        for (old, new) in self.pairs {
+            let (after, result) = (new.facts(), new.snapshots.values().next().filter(|_| self.pairs.len() > 1));
+            let place = result.map(|result| format!(" on {}", machine_of(result))).unwrap_or_default();
+            for (name, old) in old.facts() {
+                if let Some(new) = after.get(&name).filter(|new| **new != old) {
+                    facts.push(Fact { name: name + &place, old: joined(&old), new: joined(new) });
+                }
             }
         }
         facts

@@ -1,7 +1,9 @@
 //! How two snapshots of one test differ, and whether that is for the worse.
 
-use super::{Cell, Snapshot};
+use super::accounts::Sum;
+use super::{Cell, Snapshot, shares};
 use crate::model::{Meter, Span, Verdict, words};
+use crate::units::bytes;
 use serde::Serialize;
 use similar::{Algorithm, DiffOp, capture_diff_slices};
 use std::cmp::Reverse;
@@ -47,6 +49,9 @@ pub struct Difference {
     pub first: Option<Change>,
     /// Worst first.
     pub changes: Vec<Change>,
+    /// For a program that changed, each sum of its account, with the rows and lines that differ.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sums: Vec<Sum>,
 }
 
 impl Difference {
@@ -68,7 +73,8 @@ impl Difference {
             Some(_) if has_a_better_verdict => Effect::Better,
             Some(_) => Effect::Other,
         };
-        Difference { effect, first, changes }
+        let sums = old.zip(new).filter(|_| effect != Effect::Same).and_then(|(old, new)| new.sums_against(old));
+        Difference { effect, first, changes, sums: sums.unwrap_or_default() }
     }
 
     /// Whether a gate must fail on it.
@@ -116,17 +122,30 @@ fn changes(old: Option<&Snapshot>, new: Option<&Snapshot>) -> Vec<Change> {
     let is_worse = has_a_worse_verdict(old, new);
     if old.digest != new.digest {
         // Other steps are meant to give other readings. The same calls, with other code behind them, must hold no more.
-        let makes_the_same_calls = labels(old) == labels(new) && labels(new).iter().any(|it| it.starts_with("call "));
-        let mut changes = if makes_the_same_calls { changes_in_steps(old, new) } else { Vec::new() };
+        // Nor may the same steps after an upgrade, which an edit would otherwise hide.
+        let makes_calls = labels(new).iter().any(|it| it.starts_with("call "));
+        let is_an_upgrade = (&old.machine.driver, &old.version) != (&new.machine.driver, &new.version);
+        let is_comparable = labels(old) == labels(new) && (makes_calls || is_an_upgrade);
+        let mut changes = if is_comparable { changes_in_steps(old, new) } else { Vec::new() };
         changes.retain(|change| change.regression);
         changes.push(Change::new(Sort::Edited, &old.verdict, &new.verdict, is_worse && !new.is_acceptable()));
         return changes;
     }
-    let mut changes = changes_in_steps(old, new);
+    let mut changes = match new.sums_against(old) {
+        Some(sums) => sums.iter().filter(|sum| sum.exceeds_the_tolerance).map(change_in_a_sum).collect(),
+        None => changes_in_steps(old, new),
+    };
     if old.verdict != new.verdict {
         changes.push(Change::new(Sort::Verdict, &old.verdict, &new.verdict, is_worse));
     }
     changes
+}
+
+fn change_in_a_sum(Sum { figures, meter, line, .. }: &Sum) -> Change {
+    let rise = figures.rise();
+    let change =
+        Change::new(if rise > 0 { Sort::More } else { Sort::Less }, bytes(figures.old), bytes(figures.new), rise > 0);
+    Change { step: Some(figures.row.clone()), meter: Some(*meter), bytes: rise, line: Some(*line), ..change }
 }
 
 fn labels(snapshot: &Snapshot) -> Vec<&str> {
@@ -135,6 +154,7 @@ fn labels(snapshot: &Snapshot) -> Vec<&str> {
 
 fn changes_in_steps(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
     let [old_labels, new_labels] = [old, new].map(labels);
+    let by_design = shares::rises_by_design(old, new);
     let mut changes = Vec::new();
     for op in capture_diff_slices(Algorithm::Myers, &old_labels, &new_labels) {
         let (before, after) = (&old_labels[op.old_range()], &new_labels[op.new_range()]);
@@ -152,6 +172,7 @@ fn changes_in_steps(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
         for (old_line, new_line) in op.old_range().zip(op.new_range()) {
             for meter in Meter::all() {
                 let change = between_cells(old.table.cell(old_line, meter), new.table.cell(new_line, meter));
+                let change = change.filter(|change| !by_design.contains(&(meter, change.bytes)));
                 let (step, meter, line) = (Some(new_labels[new_line].into()), Some(meter), Some(new_line));
                 changes.extend(change.map(|change| Change { step, meter, line, ..change }));
             }

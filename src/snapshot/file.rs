@@ -1,9 +1,11 @@
 //! One snapshot as a file, in insta's format.
 
 use super::Table;
+use super::accounts::{self, Sum};
 use crate::case::{parse_section, read_limited, scalar};
 use crate::model::{Error, Machine, Verdict};
 use crate::text::{CONFLICT_HELP, is_conflict_marker};
+use crate::units::{Size, Tolerance, bytes};
 use crate::version::numbers;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -15,15 +17,20 @@ const FORMAT: &str = "1";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Accepted,
+    /// A result that matched its snapshot. It is kept only where a fleet is declared, to show that the test ran.
+    Matched,
     Pending,
     /// An unexpected leak or failure: `diff` shows it, and nothing accepts it.
     Failed,
 }
 
 impl Stage {
+    pub const OF_A_RESULT: [Stage; 3] = [Stage::Matched, Stage::Pending, Stage::Failed];
+
     pub fn suffix(self) -> &'static str {
         match self {
             Stage::Accepted => ".snap",
+            Stage::Matched => ".snap.matched",
             Stage::Pending => ".snap.new",
             Stage::Failed => ".snap.failed",
         }
@@ -41,7 +48,7 @@ impl Stage {
             return Some(Stage::Accepted);
         }
         let name = path.as_os_str().as_encoded_bytes();
-        [Stage::Pending, Stage::Failed].into_iter().find(|stage| name.ends_with(stage.suffix().as_bytes()))
+        Stage::OF_A_RESULT.into_iter().find(|stage| name.ends_with(stage.suffix().as_bytes()))
     }
 }
 
@@ -64,6 +71,8 @@ pub struct Snapshot {
     pub allocator: String,
     pub version: Option<String>,
     pub machine: Machine,
+    /// Only a program has one. Steps must repeat to the byte.
+    pub tolerance: Option<Tolerance>,
     pub table: Table,
     /// As [`crate::judge::Judgement::summary`] words it.
     pub verdict: String,
@@ -98,12 +107,25 @@ impl Snapshot {
     }
 
     /// The part that is compared.
-    pub fn body(&self) -> String {
+    fn body(&self) -> String {
         format!("{}\nverdict: {}\n", self.table, self.verdict)
     }
 
+    /// How a program's account differs from an `old` one. It is `None` unless both are of programs.
+    pub fn sums_against(&self, old: &Snapshot) -> Option<Vec<Sum>> {
+        Some(accounts::compare(&old.table, &self.table, old.tolerance.and(self.tolerance)?))
+    }
+
+    /// Whether it says what a stored one says, or for a program comes close enough.
+    pub fn matches(&self, stored: &Snapshot) -> bool {
+        match self.sums_against(stored) {
+            Some(sums) => self.verdict == stored.verdict && sums.iter().all(|sum| !sum.exceeds_the_tolerance),
+            None => self.body() == stored.body(),
+        }
+    }
+
     /// What the header says about the machine, by the header's names.
-    pub fn machine_facts(&self) -> [(&'static str, Option<&str>); 8] {
+    pub fn machine_facts(&self) -> [(&'static str, Option<&str>); 9] {
         let machine = &self.machine;
         [
             ("gpu", Some(&machine.gpu)),
@@ -114,13 +136,16 @@ impl Snapshot {
             ("module_flavour", machine.module_flavour.as_deref()),
             ("cuda", Some(&machine.cuda)),
             ("kernel", machine.kernel.as_deref()),
+            ("label", machine.label.as_deref()),
         ]
     }
 
     pub fn to_text(&self) -> String {
         let about = [("case", Some(&*self.case)), ("digest", Some(&self.digest)), ("allocator", Some(&self.allocator))];
-        let facts =
-            about.into_iter().chain([("allocator_version", self.version.as_deref())]).chain(self.machine_facts());
+        let tolerance = self.tolerance.map(|tolerance| tolerance.to_string());
+        let memory = self.machine.memory.map(bytes);
+        let more = [("allocator_version", self.version.as_deref()), ("tolerance", tolerance.as_deref())];
+        let facts = about.into_iter().chain(more).chain(self.machine_facts()).chain([("memory", memory.as_deref())]);
         let facts: String = facts.filter_map(|(key, value)| Some(format!("  {key}: {}\n", scalar(value?)))).collect();
         format!(
             "---\nsource: memback\ninfo:\n  format: {FORMAT}\n{facts}  simulated: {}\n---\n{}",
@@ -157,6 +182,9 @@ impl Snapshot {
         let (table, verdict) =
             body.trim_end().rsplit_once("\n\nverdict: ").ok_or_else(|| damaged("it does not end in a verdict"))?;
         let table = Table::parse(&table.lines().collect::<Vec<_>>());
+        let memory = optional("memory").map(|text| text.parse()).transpose().map_err(|why: String| damaged(&why))?;
+        let tolerance =
+            optional("tolerance").map(|text| text.parse()).transpose().map_err(|why: String| damaged(&why))?;
         let snapshot = Snapshot {
             case: required("case")?,
             digest: required("digest")?,
@@ -172,7 +200,10 @@ impl Snapshot {
                 module_flavour: optional("module_flavour"),
                 cuda: required("cuda")?,
                 kernel: optional("kernel"),
+                label: optional("label"),
+                memory: memory.map(Size::nominal),
             },
+            tolerance,
             table: table.map_err(|index| {
                 damaged(&format!("line {} is no row of its table", header.lines().count() + index + 3))
             })?,

@@ -1,6 +1,6 @@
 //! What a comparison does not cover. "Nothing got worse" is only as good as this list is short.
 
-use super::{CaseFacts, Cell, Diff, Effect, Entry, Snapshot, fixed_cost};
+use super::{CaseFacts, Cell, Diff, Effect, Entry, FLEET_FILE, Snapshot, fixed_cost};
 use crate::model::{Kind, Machine, Meter};
 use crate::text::counted;
 use serde::Serialize;
@@ -25,14 +25,13 @@ fn about_tests(topic: &'static str, tests: Vec<String>, text: impl FnOnce(String
 
 pub fn of(diff: &Diff) -> Vec<Gap> {
     let mut gaps = Vec::new();
-    if diff.entries.is_empty() {
+    if diff.entries.is_empty() && diff.silent.is_empty() {
         let text = "a test leaves no result if it matched its snapshot, but also if it was disturbed or did not run; \
             the exit code of `memback run --strict` tells which";
         return vec![gap("nothing pending", text)];
     }
-    if let Some(new) = diff.new.machine() {
-        gaps.extend(of_machines(diff.old.machine().unwrap_or(new), new));
-    }
+    gaps.extend(of_machines(diff));
+    gaps.extend(undeclared(diff));
     if let Some(filter) = diff.scope.filter() {
         gaps.push(gap("filter", format!("{filter} leaves out {}", counted(diff.filtered_out, "test"))));
     }
@@ -41,13 +40,26 @@ pub fn of(diff: &Diff) -> Vec<Gap> {
     gaps
 }
 
-fn of_machines(old: &Machine, new: &Machine) -> Vec<Gap> {
-    if old.simulated || new.simulated {
+fn of_machines(diff: &Diff) -> Vec<Gap> {
+    let pairs = diff.pairs.iter().filter_map(|(old, new)| Some([old.machine().or(new.machine())?, new.machine()?]));
+    let pairs: Vec<[&Machine; 2]> = pairs.collect();
+    if pairs.iter().flatten().any(|machine| machine.simulated) {
         return vec![gap("real hardware", "these are results of the simulated GPU")];
     }
-    let gpus = Vec::from_iter(BTreeSet::from([&*old.gpu_name, &*new.gpu_name])).join(" and ");
-    let module = untested_module(old, new).map(|text| gap("kernel module", text));
-    module.into_iter().chain([gap("other GPUs", format!("the results are only from {gpus}"))]).collect()
+    let modules = BTreeSet::from_iter(pairs.iter().filter_map(|[old, new]| untested_module(old, new)));
+    let gpus = Vec::from_iter(BTreeSet::from_iter(pairs.iter().flatten().map(|machine| &*machine.gpu_name)));
+    let others =
+        (!gpus.is_empty()).then(|| gap("other GPUs", format!("the results are only from {}", gpus.join(" and "))));
+    modules.into_iter().map(|text| gap("kernel module", text)).chain(others).collect()
+}
+
+/// The GPUs that have snapshots and no result, where nothing says that they must have one.
+fn undeclared(diff: &Diff) -> Option<Gap> {
+    let fleet = diff.fleet?;
+    let has_a_result = |gpu: &String| diff.pairs.iter().any(|(_, new)| new.machine().is_some_and(|it| it.gpu == *gpu));
+    let is_overlooked = |gpu: &&String| !has_a_result(gpu) && fleet.members.iter().all(|member| member.gpu != **gpu);
+    let gpus = Vec::from_iter(fleet.stored_gpus.iter().filter(is_overlooked).map(String::as_str)).join(", ");
+    (!gpus.is_empty()).then(|| gap("fleet", format!("there is no result of {gpus}, and no {FLEET_FILE} asks for one")))
 }
 
 /// `None` if the kernel module was upgraded together with the library.
@@ -62,6 +74,10 @@ fn untested_module(old: &Machine, new: &Machine) -> Option<String> {
     }
 }
 
+fn not_pending<'a>(diff: &Diff<'a>) -> impl Iterator<Item = &'a (String, String)> + use<'a> {
+    diff.pairs.iter().flat_map(|(_, new)| &new.not_pending)
+}
+
 /// A test that neither side has a result of.
 struct Absent<'a> {
     name: String,
@@ -71,9 +87,9 @@ struct Absent<'a> {
 
 /// The absent tests of each suite that the results come from.
 fn absent_tests<'a>(diff: &Diff<'a>) -> Vec<Absent<'a>> {
-    let snapshots = diff.old.snapshots.values().chain(diff.new.snapshots.values());
+    let snapshots = diff.pairs.iter().flat_map(|(old, new)| old.snapshots.values().chain(new.snapshots.values()));
     let with_a_result = snapshots.map(|snapshot| (&*snapshot.case, &*snapshot.allocator));
-    let stored = diff.new.not_pending.iter().map(|(case, allocator)| (&**case, &**allocator));
+    let stored = not_pending(diff).map(|(case, allocator)| (&**case, &**allocator));
     let present: BTreeSet<(&str, &str)> = with_a_result.chain(stored).collect();
     let cases = &diff.scope.cases;
     let suites: BTreeSet<bool> = present.iter().filter_map(|(case, _)| Some(cases.get(*case)?.builtin)).collect();
@@ -116,7 +132,7 @@ fn never_run(diff: &Diff) -> Vec<Gap> {
 
     let snapshots = diff.entries.iter().filter_map(|entry| entry.new.or(entry.old));
     let mut used: BTreeSet<&str> = snapshots.map(|snapshot| &*snapshot.allocator).collect();
-    used.extend(diff.new.not_pending.iter().map(|(_, allocator)| &**allocator));
+    used.extend(not_pending(diff).map(|(_, allocator)| &**allocator));
     let (skipped, of_unused): (Vec<_>, Vec<_>) = absent.into_iter().partition(|test| used.contains(test.allocator));
     let unused = Vec::from_iter(BTreeSet::from_iter(of_unused.iter().map(|test| test.allocator))).join(", ");
     gaps.extend(about_tests("allocators", names(of_unused), |count| {
@@ -136,14 +152,22 @@ fn not_compared(diff: &Diff) -> Vec<Gap> {
     let edited = names(&|entry| entry.old.is_some() && entry.new.is_some() && entry.compared().is_none());
     let blind = names(&|entry| entry.new.is_some_and(lacks_a_reading));
     let unknown = names(&|entry| !diff.scope.cases.contains_key(entry.case));
-    let stored = diff.new.not_pending.iter().filter(|(case, allocator)| diff.scope.includes(case, allocator));
+    let stored = not_pending(diff).filter(|(case, allocator)| diff.scope.includes(case, allocator));
     let stored = stored.map(|(case, allocator)| format!("{case}::{allocator}")).collect();
-    let superseded = diff.old.superseded.iter().map(|(case, library)| format!("{case}::{library}")).collect();
+    let superseded = diff
+        .pairs
+        .iter()
+        .flat_map(|(old, _)| &old.superseded)
+        .map(|(case, library)| format!("{case}::{library}"))
+        .collect();
     let gaps = [
         about_tests("library versions", superseded, |count| {
             format!("the new side did not run the version of the library that the old side has for {count}")
         }),
         about_tests("missing tests", missing, |count| format!("the new side has no result of {count}")),
+        about_tests("built-in suite", diff.left_out.clone(), |count| {
+            format!("the run had no `--builtin`, which leaves out {count}")
+        }),
         about_tests("new tests", added, |count| format!("the old side has no result of {count}")),
         about_tests("edited cases", edited, |count| format!("the two sides ran different steps or code in {count}")),
         about_tests("unmeasured steps", blind, |count| format!("a reading is unmeasured or batched in {count}")),

@@ -1,6 +1,6 @@
-//! The snapshots of one GPU over all its drivers and library versions, and where each test changed.
+//! The snapshots of each GPU over all its drivers and library versions, and where each test changed.
 
-use super::{Cell, Difference, Effect, Scope, Snapshot, Stage, files_under, fixed_cost};
+use super::{Cell, Difference, Effect, Scope, Snapshot, Square, Stage, files_under, fixed_cost, grid};
 use crate::model::{Error, Machine, Meter};
 use crate::version::numbers;
 use std::collections::{BTreeMap, BTreeSet};
@@ -72,7 +72,11 @@ impl<'a> Track<'a> {
     fn is_like(&self, other: &Track) -> bool {
         let identity = |track: &Track| match *track {
             Track::Verdict => None,
-            Track::Reading { of, line, meter } => Some((of.digest.clone(), line, meter)),
+            Track::Reading { of, line, meter } => {
+                // The rows of an account come and go, and its sums keep their names.
+                let place = Some(line).filter(|_| !of.table.is_an_account());
+                Some((of.digest.clone(), place, of.table.lines[line].label.clone(), meter))
+            }
         };
         identity(self) == identity(other)
     }
@@ -80,14 +84,18 @@ impl<'a> Track<'a> {
     /// `None` for a verdict, and where the snapshot is of other steps, or did not get as far.
     pub fn cell(&self, snapshot: &Snapshot) -> Option<Cell> {
         let Track::Reading { of, line, meter } = *self else { return None };
-        let has_the_step =
-            snapshot.digest == of.digest && snapshot.table.lines.get(line)?.label == of.table.lines[line].label;
+        let label = &of.table.lines[line].label;
+        let line = if of.table.is_an_account() { snapshot.table.line_called(label)? } else { line };
+        let has_the_step = snapshot.digest == of.digest && snapshot.table.lines.get(line)?.label == *label;
         has_the_step.then(|| snapshot.table.cell(line, meter))
     }
 }
 
-/// One test.
+/// One test on one GPU.
 pub struct Series {
+    pub gpu: String,
+    /// ` on GPU`, where there are several.
+    pub place: String,
     pub case: String,
     pub allocator: String,
     /// In order of driver, and then of library version.
@@ -96,7 +104,7 @@ pub struct Series {
 
 impl Series {
     pub fn name(&self) -> String {
-        format!("{}::{}", self.case, self.allocator)
+        format!("{}::{}{}", self.case, self.allocator, self.place)
     }
 
     /// The versions of its allocator, as folders name them, oldest first.
@@ -149,6 +157,7 @@ impl Series {
         let mut tracks: Vec<Track> = Vec::new();
         for Turn { new, difference, .. } in self.turns() {
             let first = difference.first.as_ref().and_then(|first| first.line.zip(first.meter));
+            let first = first.filter(|(line, _)| *line < new.snapshot.table.lines.len());
             let reading = first.map(|(line, meter)| Track::Reading { of: &new.snapshot, line, meter });
             for track in difference.verdict().map(|_| Track::Verdict).into_iter().chain(reading) {
                 if !tracks.iter().any(|known| known.is_like(&track)) {
@@ -172,8 +181,8 @@ impl Series {
 }
 
 pub struct History {
-    /// One for each driver, in order of version.
-    pub drivers: Vec<Machine>,
+    /// One for each driver and GPU, in order of version.
+    pub machines: Vec<Machine>,
     pub tests: Vec<Series>,
 }
 
@@ -181,55 +190,64 @@ impl History {
     /// A pending result counts in place of an accepted one, since a failure is never accepted.
     pub fn read(folder: &Path) -> Result<History, Error> {
         let mut files = files_under(folder)?;
+        files.retain(|(_, stage)| *stage != Stage::Matched);
         files.sort_by_key(|(_, stage)| *stage);
         let mut found = BTreeMap::<_, (Point, PathBuf)>::new();
         for (file, stage) in files {
             let snapshot = Snapshot::read(&file)?;
             let (driver, library) = (snapshot.machine.driver.clone(), numbers(&snapshot.allocator_folder()));
-            let test = (snapshot.case.clone(), snapshot.allocator.clone());
-            let key = (test, numbers(&driver), driver, library, snapshot.machine.gpu.clone());
+            let test = (snapshot.case.clone(), snapshot.allocator.clone(), snapshot.machine.gpu.clone());
+            let key = (test, numbers(&driver), driver, library);
             if let Some((_, other)) = found.get(&key).filter(|(point, _)| point.stage == stage) {
                 return Err(snapshot.stored_twice(other, &file));
             }
             found.insert(key, (Point { snapshot, stage }, file));
         }
-        let gpus: BTreeSet<&str> = found.values().map(|(point, _)| &*point.snapshot.machine.gpu).collect();
-        match gpus.len() {
-            0 => Err(Error::Input(format!("there is no snapshot in {}", folder.display()))),
-            1 => Ok(History::of(found.into_values().map(|(point, _)| point))),
-            _ => {
-                let (folder, gpus) = (folder.display(), Vec::from_iter(gpus).join(", "));
-                Err(Error::Input(format!("{folder} holds several GPUs: choose one of {gpus}")))
-            }
+        if found.is_empty() {
+            return Err(Error::Input(format!("there is no snapshot in {}", folder.display())));
         }
+        Ok(History::of(found.into_values().map(|(point, _)| point).collect()))
     }
 
     /// The points are in order of test.
-    fn of(points: impl Iterator<Item = Point>) -> History {
-        let mut drivers = BTreeMap::new();
+    fn of(points: Vec<Point>) -> History {
+        let has_several = points.iter().any(|point| point.snapshot.machine.gpu != points[0].snapshot.machine.gpu);
+        let mut machines = BTreeMap::new();
         let mut tests: Vec<Series> = Vec::new();
         for point in points {
             let Snapshot { case, allocator, machine, .. } = &point.snapshot;
-            drivers.entry((numbers(&machine.driver), machine.driver.clone())).or_insert_with(|| machine.clone());
-            match tests.last_mut().filter(|last| (&last.case, &last.allocator) == (case, allocator)) {
+            let Machine { gpu, driver, .. } = machine;
+            machines.entry((numbers(driver), driver.clone(), gpu.clone())).or_insert_with(|| machine.clone());
+            match tests.last_mut().filter(|last| (&last.case, &last.allocator, &last.gpu) == (case, allocator, gpu)) {
                 Some(series) => series.points.push(point),
-                None => tests.push(Series { case: case.clone(), allocator: allocator.clone(), points: vec![point] }),
+                None => {
+                    let place = if has_several { format!(" on {gpu}") } else { String::new() };
+                    let (gpu, case, allocator) = (gpu.clone(), case.clone(), allocator.clone());
+                    tests.push(Series { gpu, place, case, allocator, points: vec![point] });
+                }
             }
         }
-        History { drivers: drivers.into_values().collect(), tests }
+        History { machines: machines.into_values().collect(), tests }
     }
 
-    /// For each version of each allocator, how many tests have a result on each driver.
-    pub fn libraries(&self) -> Vec<(String, Vec<usize>)> {
-        let mut counts = BTreeMap::new();
-        for Point { snapshot, .. } in self.tests.iter().flat_map(|series| &series.points) {
-            let folder = snapshot.allocator_folder();
-            let key = (&snapshot.allocator, numbers(&folder), folder);
-            let row = counts.entry(key).or_insert_with(|| vec![0; self.drivers.len()]);
-            if let Some(column) = self.drivers.iter().position(|machine| machine.driver == snapshot.machine.driver) {
-                row[column] += 1;
-            }
-        }
-        counts.into_iter().map(|((_, _, folder), row)| (folder, row)).collect()
+    /// Oldest first.
+    pub fn drivers(&self) -> Vec<&str> {
+        let mut drivers = Vec::from_iter(self.machines.iter().map(|machine| &*machine.driver));
+        drivers.dedup();
+        drivers
+    }
+
+    pub fn gpus(&self) -> BTreeSet<&str> {
+        self.machines.iter().map(|machine| &*machine.gpu).collect()
+    }
+
+    /// Each result counts as what it is against the one before it.
+    pub fn grid(&self) -> Vec<Square> {
+        grid::squares(self.tests.iter().flat_map(|series| {
+            series.points.iter().enumerate().map(|(index, Point { snapshot, .. })| {
+                let difference = Difference::between(series.before(index).map(|old| &old.snapshot), Some(snapshot));
+                ([&snapshot.machine.gpu, &snapshot.machine.driver], snapshot, difference.effect)
+            })
+        }))
     }
 }

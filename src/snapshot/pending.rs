@@ -1,7 +1,7 @@
 //! Pending results, each beside the snapshot that it had to match.
 
 use super::side::{key_of, machine_of, test_of};
-use super::{Side, Snapshot, Stage, Store, files_under};
+use super::{Fleet, Side, Snapshot, Stage, Store, files_under};
 use crate::model::Error;
 use crate::version::numbers;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 /// The path can be a snapshots folder, or anything within one.
 pub fn pending_under(path: &Path) -> Result<Vec<(Side, Side)>, Error> {
     let mut files = files_under(path)?;
-    files.retain(|(_, stage)| *stage != Stage::Accepted);
+    let has_a_fleet = Fleet::read(path)?.is_declared();
+    files.retain(|(_, stage)| *stage > Stage::Matched || (has_a_fleet && *stage == Stage::Matched));
     // Two runners can leave a pass and a failure of one test. The failure comes last, and so counts.
     files.sort_by_key(|(_, stage)| *stage);
 
@@ -26,7 +27,7 @@ pub fn pending_under(path: &Path) -> Result<Vec<(Side, Side)>, Error> {
         pending.root = pending.root.take().or_else(|| root_of(&file, stage, &result));
         pending.new.snapshots.insert(key_of(&result), result);
     }
-    machines.into_values().map(|pending| pending.with_the_rest(path)).collect()
+    machines.into_values().map(|pending| pending.with_the_rest(path, has_a_fleet)).collect()
 }
 
 /// The snapshots folder that a file is in, if the file is where its header says.
@@ -59,22 +60,28 @@ struct Pending {
 
 impl Pending {
     /// Adds what is known of the tests that have no pending result.
-    fn with_the_rest(self, given: &Path) -> Result<(Side, Side), Error> {
+    fn with_the_rest(self, given: &Path, has_a_fleet: bool) -> Result<(Side, Side), Error> {
         let Pending { mut old, mut new, root } = self;
         let (Some(root), Some(machine)) = (root, new.machine().cloned()) else { return Ok((old, new)) };
         let gpu = root.join(&machine.gpu);
         let own = gpu.join(&machine.driver);
         let stored = accepted_under(&own)?;
-        if !stored.is_empty() {
+        if !stored.is_empty() && !has_a_fleet {
             let pending: BTreeSet<_> = new.snapshots.values().map(test_of).collect();
             new.not_pending = stored.iter().map(test_of).filter(|test| !pending.contains(test)).collect();
             return Ok((old, new));
         }
         // Somebody who asks about one folder of a driver is not told that all the others are missing.
         let (Ok(own), Ok(given)) = (own.canonicalize(), given.canonicalize()) else { return Ok((old, new)) };
-        let is_asked_about = |it: &Snapshot| own.join(it.allocator_folder()).join(&it.case).starts_with(&given);
+        // Which libraries a GPU must run is for its fleet to say.
+        let allocators: BTreeSet<String> = new.snapshots.values().map(|result| result.allocator.clone()).collect();
+        let is_asked_about = |it: &Snapshot| {
+            let is_within = own.join(it.allocator_folder()).join(&it.case).starts_with(&given);
+            is_within && (!has_a_fleet || allocators.contains(&it.allocator))
+        };
 
-        // On a driver that has no snapshots yet, every test that ran has left a result. The others went missing.
+        // In a fleet, and on a driver that has no snapshots yet, every test that ran has left a result.
+        // The others went missing.
         let mut drivers: Vec<String> = old.snapshots.values().map(|snapshot| snapshot.machine.driver.clone()).collect();
         drivers.sort_by_cached_key(|driver| numbers(driver));
         drivers.dedup();

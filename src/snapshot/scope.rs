@@ -1,6 +1,7 @@
 //! Which tests a report is about. A snapshot has no tags, so those come from its case.
 
 use super::Snapshot;
+use crate::version::Range;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What a case says of itself.
@@ -8,6 +9,8 @@ pub struct CaseFacts {
     pub about: Option<String>,
     pub tags: BTreeSet<String>,
     pub gpus: usize,
+    /// The drivers that it requires.
+    pub drivers: Option<Range>,
     /// It has one test for each.
     pub allocators: Vec<String>,
     /// Whether it is from the built-in suite, and not from the project.
@@ -32,7 +35,11 @@ impl Scope {
             let has_any = |tags: &[String]| tags.iter().any(|tag| facts.tags.contains(tag));
             (self.tags.is_empty() || has_any(&self.tags)) && !has_any(&self.without_tags)
         });
-        is_tagged && (self.allocators.is_empty() || self.allocators.iter().any(|name| name == allocator))
+        is_tagged && self.includes_the_allocator(allocator)
+    }
+
+    pub fn includes_the_allocator(&self, allocator: &str) -> bool {
+        self.allocators.is_empty() || self.allocators.iter().any(|name| name == allocator)
     }
 
     pub fn has_tag(&self, snapshot: &Snapshot, tag: &str) -> bool {

@@ -90,7 +90,8 @@ impl Side {
 
     /// The snapshots of one machine, in the order of `rank` and then of their library's version.
     fn read(path: &Path, rank: impl Fn(Stage) -> Option<i8>) -> Result<Vec<Snapshot>, Error> {
-        let files = files_under(path)?;
+        let mut files = files_under(path)?;
+        files.retain(|(_, stage)| *stage != Stage::Matched);
         if files.is_empty() {
             return Err(Error::Input(format!("there is no snapshot in {}", path.display())));
         }
@@ -122,9 +123,11 @@ impl Side {
         self.snapshots.values().next().map(|snapshot| &snapshot.machine)
     }
 
-    pub fn label(&self) -> String {
-        let machines: BTreeSet<String> = self.snapshots.values().map(|snapshot| snapshot.machine.to_string()).collect();
-        if machines.is_empty() { "nothing".into() } else { Vec::from_iter(machines).join(" and ") }
+    /// The machines of some sides.
+    pub fn label(sides: &[&Side]) -> String {
+        let snapshots = sides.iter().flat_map(|side| side.snapshots.values());
+        let machines: BTreeSet<String> = snapshots.map(|snapshot| snapshot.machine.to_string()).collect();
+        if machines.is_empty() { "nothing".into() } else { Vec::from_iter(machines).join("; ") }
     }
 
     /// Every value that the headers give for each fact about the machine and its libraries.

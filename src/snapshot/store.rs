@@ -1,6 +1,6 @@
 //! The snapshots folder: which snapshot a result must match, and what is written when.
 
-use super::{Snapshot, Stage, files_under};
+use super::{Fleet, Snapshot, Stage, files_under};
 use crate::files;
 use crate::model::{Error, words};
 use crate::text::quoted;
@@ -59,7 +59,7 @@ struct Place {
     case: String,
 }
 
-fn subfolders(folder: &Path) -> impl Iterator<Item = String> + use<> {
+pub(super) fn subfolders(folder: &Path) -> impl Iterator<Item = String> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok())
 }
 
@@ -109,11 +109,11 @@ impl Store {
         paths.filter_map(|path| Some(self.place_of(&path)?.driver)).collect()
     }
 
-    /// Every accepted snapshot of one GPU, with the name of its case.
-    pub fn accepted_on(&self, gpu: &str) -> Vec<(String, PathBuf)> {
+    /// Every file of one GPU that is at a stage, with the name of its case.
+    pub fn files_on(&self, gpu: &str, wanted: Stage) -> Vec<(String, PathBuf)> {
         let files = files_under(&self.root.join(gpu)).unwrap_or_default();
-        let accepted = files.into_iter().filter(|(_, stage)| *stage == Stage::Accepted);
-        accepted.filter_map(|(path, _)| Some((self.case_of(&path)?, path))).collect()
+        let files = files.into_iter().filter(|(_, stage)| *stage == wanted);
+        files.filter_map(|(path, _)| Some((self.case_of(&path)?, path))).collect()
     }
 
     /// Whether a file in this store is a snapshot of one of these allocators.
@@ -151,7 +151,7 @@ impl Store {
     /// Whether the snapshot that this result must match is of the same case and says the same.
     pub fn holds(&self, snapshot: &Snapshot) -> bool {
         let stored = self.reference(snapshot).and_then(|path| Snapshot::read(&path).ok());
-        stored.is_some_and(|stored| stored.digest == snapshot.digest && stored.body() == snapshot.body())
+        stored.is_some_and(|stored| stored.digest == snapshot.digest && snapshot.matches(&stored))
     }
 
     /// Compares an undisturbed result with what is stored, and writes or clears its pending file.
@@ -161,7 +161,7 @@ impl Store {
             None if snapshot.is_acceptable() => checked.status = Status::New,
             None => {}
             Some(Ok((path, stored))) => {
-                checked.status = if stored.body() == snapshot.body() { Status::Same } else { Status::Changed };
+                checked.status = if snapshot.matches(&stored) { Status::Same } else { Status::Changed };
                 checked.reference = Some((path, stored));
             }
             // Accepting this result is how a damaged snapshot is repaired.
@@ -176,7 +176,8 @@ impl Store {
         let stage = if !snapshot.is_acceptable() {
             Some(Stage::Failed)
         } else if is_up_to_date {
-            None
+            // A fleet that cannot be read is for `diff` to report.
+            Fleet::read(&self.root).ok().is_none_or(|fleet| fleet.is_declared()).then_some(Stage::Matched)
         } else if self.accept && (checked.error.is_none() || !own.exists()) {
             Some(Stage::Accepted)
         } else {
@@ -195,9 +196,14 @@ impl Store {
         checked
     }
 
+    /// A run that has no result must not seem to have one from an earlier run.
+    pub fn forget_a_match(&self, snapshot: &Snapshot) {
+        let _ = std::fs::remove_file(self.path(snapshot, Stage::Matched));
+    }
+
     fn write(&self, snapshot: &Snapshot, stage: Option<Stage>) -> Result<(), Error> {
         files::remove_leftovers_beside(&self.path(snapshot, Stage::Accepted));
-        for stale in [Stage::Pending, Stage::Failed].into_iter().filter(|stale| Some(*stale) != stage) {
+        for stale in Stage::OF_A_RESULT.into_iter().filter(|stale| Some(*stale) != stage) {
             let path = self.path(snapshot, stale);
             if path.exists() {
                 std::fs::remove_file(&path)

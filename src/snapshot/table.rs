@@ -1,7 +1,7 @@
 //! The table of steps and bytes that snapshots, failure reports and plots all show.
 
 use crate::figures::{readable_bytes, readable_sizes};
-use crate::model::{Meter, Row, Span};
+use crate::model::{Meter, PEAK_OF_LIVE_BUFFERS, Row, SiteLabel, Span};
 use crate::text::columns;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -67,7 +67,7 @@ impl Table {
         for (line, _) in table.lines.iter_mut().zip(rows).filter(|(_, row)| row.batched) {
             line.cells[0] = Cell::Batched;
         }
-        if table.lines.len() > MOST_LINES {
+        if table.lines.len() > MOST_LINES && !table.is_an_account() {
             let range = MOST_LINES / 2..table.lines.len() - MOST_LINES / 4;
             let mut digest = Sha256::new();
             for line in &table.lines[range.clone()] {
@@ -119,6 +119,15 @@ impl Table {
         column.map_or(Cell::Unmeasured, |column| self.lines[line].cells[column])
     }
 
+    /// Whether it is a program's, and so has sums and rows of an account in place of steps.
+    pub fn is_an_account(&self) -> bool {
+        self.lines.first().is_some_and(|line| line.label == PEAK_OF_LIVE_BUFFERS)
+    }
+
+    pub fn line_called(&self, label: &str) -> Option<usize> {
+        self.lines.iter().position(|line| line.label == label)
+    }
+
     pub fn heading(&self) -> Vec<String> {
         std::iter::once("step".into()).chain(self.meters.iter().map(ToString::to_string)).collect()
     }
@@ -136,7 +145,9 @@ impl Table {
 
 impl Line {
     pub fn readable(&self) -> Vec<String> {
-        std::iter::once(readable_sizes(&self.label)).chain(self.cells.iter().map(|cell| cell.readable())).collect()
+        std::iter::once(readable_sizes(SiteLabel::shown(&self.label)))
+            .chain(self.cells.iter().map(|cell| cell.readable()))
+            .collect()
     }
 
     pub fn texts(&self) -> Vec<String> {

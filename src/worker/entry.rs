@@ -1,9 +1,9 @@
 //! The worker's own main loop.
 
 use super::children::Children;
-use super::code;
 use super::handle::this_program;
 use super::messages::{Command, Job, Message, Start, send};
+use super::{code, program};
 use crate::allocator::{Description, FaultName, WORKER_VARIABLE};
 use crate::case::{Case, parse_variant};
 use crate::judge::{Stop, Trace};
@@ -108,6 +108,14 @@ impl State {
         let (Some(instruments), Some(gpu)) = (&mut self.instruments, start.gpus.first()) else {
             return Err(io::Error::other("a case was started with no allocator or no GPU"));
         };
+        if let Some(command) = &case.program {
+            // The allocator was loaded only to learn its version.
+            instruments.meters.session.backend.exit();
+            start.locks.iter().try_for_each(|path| hold_for_life(path))?;
+            let (trace, report) = program::run(command, case, job, start, &self.host);
+            let (abilities, holdings) = Default::default();
+            return parent.tell(&Message::Done { trace: trace.into(), abilities, holdings, report });
+        }
         instruments.journal = Journal::with_trail(Trail::start(self.trail.try_clone()?)?);
         let children = Children { device: self.device, job, case, gpu, fillers: Default::default() };
         let task = start.child.as_ref();

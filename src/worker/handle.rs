@@ -6,6 +6,7 @@ use crate::measure::Trail;
 use crate::model::{Pos, Row};
 use crate::platform::{Device, Host};
 use crate::system::{describe_exit, die_with_parent};
+use crate::trace::hide_in_code;
 use crate::units::duration;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, killpg};
@@ -108,11 +109,11 @@ impl Worker {
         Err(Failure { what, at, rows })
     }
 
-    /// Ends the worker, and returns the end of what it and its allocator printed.
+    /// Ends the worker, and returns the end of what it and its allocator printed, without any secrets.
     pub fn output(&mut self) -> String {
         self.end();
         let tail = self.tail.as_ref().and_then(|tail| tail.recv_timeout(Duration::from_secs(1)).ok());
-        String::from_utf8_lossy(&tail.unwrap_or_default()).trim().into()
+        Vec::from_iter(String::from_utf8_lossy(&tail.unwrap_or_default()).trim().lines().map(hide_in_code)).join("\n")
     }
 
     /// Waits for the worker to exit by itself.

@@ -2,6 +2,7 @@
 
 use crate::allocator::{Choice, Custom, Description, Policy};
 use crate::analysis::Report;
+use crate::case::Home;
 use crate::judge::{Attempted, Culprit, Stop, Trace, View};
 use crate::measure::Abilities;
 use crate::model::CodeFile;
@@ -32,7 +33,7 @@ pub enum Message {
         trace: Box<Trace>,
         abilities: Abilities,
         holdings: Holdings,
-        /// What the recorder found in the case's code.
+        /// What the recorder found in the case's code or program.
         report: Option<Box<Report>>,
     },
     /// A child's answer to [`Command::CheckFrees`].
@@ -46,6 +47,8 @@ pub struct Job {
     /// Which combination of its matrix is meant.
     pub variant: usize,
     pub code: Option<CodeFile>,
+    /// Where the case's program runs, if it has one.
+    pub home: Option<Home>,
     pub allocator: Choice,
     pub policy: Policy,
 }
@@ -54,7 +57,7 @@ impl Job {
     /// A job that allocates nothing.
     pub fn idle(allocator: &str, custom: Option<Custom>, policy: &Policy) -> Job {
         let allocator = Choice { name: allocator.into(), custom, program: None };
-        Job { text: "steps: [sync]".into(), variant: 0, code: None, allocator, policy: policy.clone() }
+        Job { text: "steps: [sync]".into(), variant: 0, code: None, home: None, allocator, policy: policy.clone() }
     }
 }
 

@@ -5,6 +5,7 @@ mod code;
 mod entry;
 mod handle;
 mod messages;
+mod program;
 
 pub use entry::run_if_asked;
 pub use handle::{Failure, Worker};

@@ -23,7 +23,7 @@ fn code_runs_only_when_it_is_allowed() {
     for command in ["run", "shrink cases/a.yaml"] {
         folder.run(command).exits(2).says("takes `--allow-code`").says("a.yaml:1:7");
     }
-    folder.run("export cases/a.yaml").exits(2).says("calls code of its own");
+    folder.run("export cases/a.yaml").exits(2).says("runs code of its own");
     assert_eq!(folder.listed(&[]), ["a::check"]);
     assert!(!folder.path("loaded").exists());
 

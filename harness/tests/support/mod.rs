@@ -19,6 +19,11 @@ pub fn repository(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// A text with `RELEASE` in place of this machine's release of Linux.
+pub fn on_any_linux(text: &str) -> String {
+    text.replace(std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap().trim(), "RELEASE")
+}
+
 /// A program that `cargo test` has built beside the tests.
 pub fn built(folder: &str, prefix: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_BIN_EXE_memback")).with_file_name(folder);

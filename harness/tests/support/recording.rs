@@ -80,11 +80,14 @@ impl Program {
         self.time += milliseconds * 1000 * MICROSECOND;
     }
 
-    /// Ends the program, and explains its recording.
-    pub fn explained(mut self, options: &str) -> Ran {
+    /// Ends the program.
+    pub fn recording(mut self) -> String {
         let when = self.when();
         self.entries.extend([json!({"exit": {"when": when}}), json!({"end": {"wait_status": 0}})]);
-        let lines: String = self.entries.iter().map(|entry| format!("{entry}\n")).collect();
-        Folder::new().write("run", lines).run(&format!("explain run {options}"))
+        self.entries.iter().map(|entry| format!("{entry}\n")).collect()
+    }
+
+    pub fn explained(self, options: &str) -> Ran {
+        Folder::new().write("run", self.recording()).run(&format!("explain run {options}"))
     }
 }

@@ -20,7 +20,8 @@ fn a_mistake_is_shown_in_its_place(#[case] name: &str, #[case] case: &str) {
 fn a_run_that_goes_wrong_says_how(#[case] name: &str, #[case] case: String, #[case] options: &str) {
     let folder = Folder::new();
     folder.write("cases/a.yaml", CLEAN).run("run --accept").exits(0);
-    insta::assert_snapshot!(name, folder.write("cases/a.yaml", case).run(&format!("run {options}")).exits(1).out);
+    let ran = folder.write("cases/a.yaml", case).run(&format!("run {options}")).exits(1);
+    insta::assert_snapshot!(name, on_any_linux(&ran.out));
 }
 
 /// The rest of a program is the same for every case.

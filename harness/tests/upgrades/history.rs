@@ -57,14 +57,12 @@ fn the_page_has_plots_and_no_markup_of_a_case() {
 }
 
 #[test]
-fn a_folder_that_is_not_one_gpus_is_refused() {
+fn a_folder_that_has_no_history_is_refused() {
     let folder = upgraded_twice();
     let text = folder.read("snapshots/test/580/driver/undone.snap");
     folder.run("history cases").exits(2).says("there is no snapshot in cases");
     folder.run("history gone").exits(2).says("cannot read gone");
     folder.run(&format!("{HISTORY} --allocator jax")).exits(3);
-    folder.write("snapshots/other/a.snap", text.replace("gpu: test", "gpu: other"));
-    folder.run("history snapshots").exits(2).says("choose one of other, test");
     folder.write("snapshots/test/copy.snap", text).run(HISTORY).exits(2).says("are both snapshots of undone");
 }
 

@@ -18,7 +18,7 @@ fn a_repository_with_no_crate_gets_a_workflow_that_needs_a_gpu(#[case] options: 
     folder.run(&format!("init {options}")).exits(0).says(&format!("wrote {WORKFLOW}"));
     let workflow: serde_yaml::Value = serde_yaml::from_str(&folder.read(WORKFLOW)).unwrap();
     let steps = &workflow["jobs"]["memback"]["steps"];
-    assert_eq!(steps[1]["env"]["MEMBACK_FROM"], source);
+    assert_eq!(workflow["env"]["MEMBACK_FROM"], source);
     let command = steps[2]["run"].as_str().unwrap();
     assert!(["--device cuda", "--allow-code", "--junit"].iter().all(|option| command.contains(option)), "{command}");
 }

@@ -30,7 +30,7 @@ fn upgraded() -> Folder {
         stored("580/driver/still-leaks", 64).failed("leak, cached"),
         stored("590/driver/still-leaks", 64).failed("leak, cached"),
         stored("580/driver/edited", 64),
-        stored("590/driver/edited", 128).edited(),
+        stored("590/driver/edited", 0).rows(&["alloc b | 128 MiB | 0", "free b | 0 | 0", "end | 0 | 0"]).edited(),
         stored("590/driver/added", 64),
         stored("580/torch-2.11/frameworks", 64),
         stored("580/driver/context", 0).rows(&["  seen from the parent | 512064 KiB | 8 MiB", "end | 0 | 0"]),

@@ -87,6 +87,18 @@ fn a_running_program_can_be_asked_and_its_recording_read() {
     folder.run(&format!("explain --pid {}", std::process::id())).exits(2).says("no `memback watch` of yours");
 }
 
+#[test]
+fn a_question_gets_the_context_however_rare_the_samples_are() {
+    let waiting = "fclose(fopen(\"ready\", \"w\")); while (access(\"stop\", F_OK)) usleep(1000);";
+    let folder = running(&format!("{BRIEF_PEAK} {waiting}"));
+    let mut watch = folder.spawn("watch --interval 2s -- ./a");
+    eventually("the program waits", || folder.path("ready").exists());
+    let report = folder.run(&format!("explain --pid {} --format json", watch.id())).json();
+    folder.write("stop", "");
+    assert!(watch.wait().unwrap().success());
+    assert!(account(&report, "end")["context"].is_i64(), "{report}");
+}
+
 /// As vLLM does when it sleeps and wakes.
 #[rstest]
 #[case::asleep("", 0)]

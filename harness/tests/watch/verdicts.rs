@@ -226,6 +226,38 @@ fn a_neighbour_that_arrives_and_grows_is_not_taken_for_the_program() {
     assert_eq!(status.code(), Some(3));
 }
 
+/// Each allocation of 13 MiB loses a page of the card, which NVML puts down to nobody.
+#[rstest]
+#[case::alone(40, 0, 1, "2.5 MiB did not come back")]
+#[case::a_neighbour_came_and_went(0, 40, 0, "has changed by 2.5 MiB")]
+#[case::as_little_as_idle_processes_take(9, 0, 0, "has changed by 576 KiB")]
+fn what_nobody_holds_is_a_leak_only_if_nobody_else_can_have_taken_it(
+    #[case] own: u32,
+    #[case] others: u32,
+    #[case] code: i32,
+    #[case] words: &str,
+) {
+    let folder = running(&format!(
+        "for (int i = 0; i < (fixed ? {others} : {own}); i++) {{ CUdeviceptr it; cuMemAlloc(&it, 13 * MIB); cuMemFree(it); }}\n\
+         for (int i = 0; i < 120; i++) work_at_once();\n\
+         fclose(fopen(fixed ? \"arrived\" : \"ready\", \"w\")); while (access(fixed ? \"leave\" : \"stop\", F_OK)) usleep(1000);"
+    ))
+    .with("STANDIN_LOSES", "1");
+    let mut watch = folder.spawn("watch -o run --within 100ms -- ./a");
+    eventually("the program starts", || folder.path("ready").exists());
+    if others > 0 {
+        let mut neighbour = folder.program("./a").arg("neighbour").spawn().unwrap();
+        eventually("the neighbour arrives", || folder.path("arrived").exists());
+        // An answer comes only after a new sample.
+        folder.run(&format!("explain --pid {}", watch.id()));
+        folder.write("leave", "");
+        neighbour.wait().unwrap();
+    }
+    folder.write("stop", "");
+    assert_eq!(watch.wait().unwrap().code(), Some(code));
+    folder.run("explain run --all").says(words);
+}
+
 #[test]
 fn a_long_run_shows_its_progress() {
     let folder = running(&format!("{LEAK} sleep(1);"));

@@ -34,10 +34,12 @@ pub fn entries(pairs: Vec<Pair<'_>>) -> Parsed<Vec<Entry<'_>>> {
 
 fn key(node: Node<'_>) -> Parsed<Key<'_>> {
     let Value::Text(mut text) = node.value else { return Err(node.at.mistake("a key must be a word")) };
+    let mut spelling = None;
     if text.chars().any(|c| c.is_uppercase() || c.is_whitespace()) {
+        spelling = Some(text.trim().into());
         text = text.trim().to_lowercase().into();
     }
-    Ok(Key { at: node.at, text })
+    Ok(Key { at: node.at, text, spelling })
 }
 
 /// `<<` takes one mapping or a list of them.

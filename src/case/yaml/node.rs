@@ -48,4 +48,6 @@ pub struct Key<'a> {
     pub at: Pos,
     /// Trimmed and in lower case.
     pub text: Cow<'a, str>,
+    /// Trimmed, if it was not written in lower case.
+    pub spelling: Option<Box<str>>,
 }

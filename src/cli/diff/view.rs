@@ -47,9 +47,14 @@ pub struct View {
 }
 
 impl View {
+    pub fn chooses_tests(&self) -> bool {
+        [&self.allocators, &self.tags, &self.without_tags].iter().any(|words| !words.is_empty())
+    }
+
     /// `stored` are the allocators of the snapshots, among which a user's own can be.
     pub fn scope<'a>(&self, stored: impl Iterator<Item = &'a String>) -> Result<Scope, Error> {
-        let settings = Settings::new(SettingsArgs::default(), Vec::new())?;
+        // The cases are only read.
+        let settings = Settings::new(SettingsArgs { allow_code: true, ..SettingsArgs::default() }, Vec::new())?;
         let cases = cases_at_hand(&settings);
 
         let stored: Vec<&str> = stored.map(String::as_str).collect();
@@ -96,6 +101,7 @@ fn cases_at_hand(settings: &Settings) -> BTreeMap<String, CaseFacts> {
                 about: loaded.case.about.clone(),
                 tags: loaded.case.all_tags(),
                 gpus: tests.first().map_or(1, |test| test.gpus()),
+                drivers: loaded.case.requires.driver.clone(),
                 allocators: tests.into_iter().map(|test| test.allocator).collect(),
                 builtin,
             };

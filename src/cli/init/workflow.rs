@@ -1,4 +1,4 @@
-//! Gives a repository a GitHub workflow that installs memback with pip, and runs its cases on a real GPU.
+//! Gives a repository a GitHub workflow that runs its cases on each real GPU, and decides for all of them.
 
 use super::{url, write};
 use crate::case::scalar;

@@ -54,7 +54,7 @@ fn describe(path: Option<&str>) -> OpResult<Host> {
         module_version: module_version.or_else(|| nvml::library()?.sys_driver_version().ok()),
         module_flavour: module.map(|line| if line.contains("Open Kernel") { "open" } else { "proprietary" }.into()),
         cuda: format!("{}.{}", version / 1000, version % 1000 / 10),
-        kernel: read_to_string("/proc/sys/kernel/osrelease").ok().map(|release| release.trim().into()),
+        pose: Default::default(),
         gpus: (0..count).map(gpu).collect::<OpResult<_>>()?,
     })
 }

@@ -13,7 +13,7 @@ pub fn library_path_without_stubs(device: Device) -> Option<OsString> {
     let path = std::env::var_os(LIBRARY_PATH)?;
     let (stubs, others): (Vec<PathBuf>, Vec<PathBuf>) = std::env::split_paths(&path).partition(|it| holds_stubs(it));
     // With no driver the stub stays, so that the error can name it.
-    if stubs.is_empty() || device == Device::Sim || !driver_loads() {
+    if stubs.is_empty() || matches!(device, Device::Sim(_)) || !driver_loads() {
         return None;
     }
     std::env::join_paths(others).ok()

@@ -1,6 +1,7 @@
 //! Carries out operations on the simulated cards.
 
-use super::card::{Allocation, Card, TOTAL, invalid};
+use super::card::{Allocation, Card, invalid};
+use super::pose::Pose;
 use crate::model::{
     Buffer, Cache, Context, ErrorName, Flag, Kernel, Kind, Object, Op, OpError, OpResult, Pattern, Raw, Reply, Setting,
     Side,
@@ -28,13 +29,19 @@ fn unmodelled(what: impl std::fmt::Display) -> OpError {
 }
 
 impl Sim {
-    pub fn host() -> Host {
+    pub fn posing_as(pose: Pose) -> Sim {
+        let mut sim = Sim::default();
+        sim.cards.iter_mut().for_each(|card| card.pose = pose);
+        sim
+    }
+
+    pub fn host(pose: Pose) -> Host {
         let gpu = |ordinal| Gpu {
             ordinal,
             name: "simulated GPU".into(),
             uuid: format!("sim-{ordinal}"),
-            total: TOTAL,
-            free: Some(Card::default().free()),
+            total: pose.total(),
+            free: Some(Sim::posing_as(pose).card().free()),
             threads: 0,
             integrated: false,
             managed: true,
@@ -44,8 +51,8 @@ impl Sim {
             registers: true,
             ipc: true,
         };
-        let (library_version, gpus) = (Some("580-sim".into()), (0..CARDS).map(gpu).collect());
-        Host { simulated: true, library_version, cuda: "13.0".into(), gpus, ..Host::default() }
+        let (library_version, gpus) = (Some(pose.driver().into()), (0..CARDS).map(gpu).collect());
+        Host { simulated: true, pose, library_version, cuda: "13.0".into(), gpus, ..Host::default() }
     }
 
     fn card(&mut self) -> &mut Card {

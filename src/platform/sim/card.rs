@@ -2,20 +2,19 @@
 
 use super::heap::Heap;
 use super::pool::Pool;
+use super::pose::Pose;
 use crate::model::{Buffer, ErrorName, Kind, OpError, OpResult, Pattern, Reply};
 use crate::platform::{BATCH, BLOCK};
 use crate::units::{GIB, KIB, MIB, round_up};
 use std::collections::{BTreeMap, HashMap};
 
-pub const TOTAL: i64 = 85_017_493_504;
 /// What the card keeps with no process on it.
 const RESERVED: i64 = 3_407_872;
 /// A context, by the device-wide figure, by the per-process figure, and in pinned memory.
 const CONTEXT: i64 = 548_995_072;
 const CONTEXT_OWN: i64 = 543_162_368;
 const CONTEXT_HOST: i64 = 8 * MIB;
-/// Each stream takes this much from blocks that the context has already begun to fill.
-const STREAM: i64 = 560 * KIB;
+/// How much of its first block for streams a context has filled.
 const BEGUN: i64 = 960 * KIB;
 const HOST_ROOM: i64 = 1 << 44;
 
@@ -57,6 +56,7 @@ pub struct Card {
     deferred: Vec<u64>,
     regions: u64,
     pub index: u64,
+    pub pose: Pose,
 }
 
 pub fn invalid(call: &str) -> OpError {
@@ -81,17 +81,24 @@ impl Card {
 
     /// What both the device-wide and the per-process figure see.
     fn visible(&self) -> i64 {
-        let streams: i64 =
-            self.contexts.values().map(|context| (BEGUN + context.most_streams * STREAM) / BLOCK * BLOCK).sum();
+        let streams: i64 = self
+            .contexts
+            .values()
+            .map(|context| (BEGUN + context.most_streams * self.pose.stream()) / BLOCK * BLOCK)
+            .sum();
         self.heaps(Kind::Device) + self.pools.values().map(Pool::reserved).sum::<i64>() + self.handle_bytes + streams
     }
 
     pub fn held(&self) -> i64 {
-        self.contexts.len() as i64 * CONTEXT + self.visible() + self.managed + self.spare + self.page_tables
+        self.contexts.len() as i64 * (CONTEXT + self.pose.more_for_a_context())
+            + self.visible()
+            + self.managed
+            + self.spare
+            + self.page_tables
     }
 
     pub fn free(&self) -> i64 {
-        TOTAL - RESERVED - self.held()
+        self.pose.total() - RESERVED - self.held()
     }
 
     pub fn read(&self) -> Reply {
@@ -101,7 +108,7 @@ impl Card {
         };
         Reply {
             free: Some(self.free()),
-            own: Some(contexts * CONTEXT_OWN + self.visible()),
+            own: Some(contexts * (CONTEXT_OWN + self.pose.more_for_a_context()) + self.visible()),
             host: Some(contexts * CONTEXT_HOST + self.heaps(Kind::Pinned)),
             used: pools(|pool| pool.used + pool.unaccounted),
             reserved: pools(Pool::reserved),

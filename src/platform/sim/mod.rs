@@ -6,7 +6,9 @@ mod card;
 mod heap;
 mod observer;
 mod pool;
+mod pose;
 mod space;
 
 pub use backend::Sim;
 pub use observer::SimObserver;
+pub use pose::Pose;

@@ -139,7 +139,7 @@ class Search:
         if len(edges) == 1 and type(thing) is Root:
             return (
                 self.name_of(min(edges)),
-                "which only the cycle collector would free" if thing.is_garbage else None,
+                "not yet collected" if thing.is_garbage else None,
                 thing.is_garbage,
             )
         names = list(dict.fromkeys(name for edge in sorted(edges) for name in self.names_of(edge)))

@@ -15,8 +15,8 @@ pub fn export(name: &str, case: &Case, allocator: &str) -> Result<String, Error>
             "programs are written for the driver, the runtime and the Python frameworks; try `--allocator driver`",
         );
     };
-    if case.code.is_some() {
-        return cannot("it calls code of its own, which is a program already");
+    if case.needs.runs_code() {
+        return cannot("it runs code of its own, which is a program already");
     }
     if case.ends_for(allocator).is_some_and(|ends| ends.no_growth) {
         return cannot("`ends: no-growth` takes memback's judge; write `ends: steady`");

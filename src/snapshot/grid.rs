@@ -1,0 +1,28 @@
+//! How the tests of each GPU, library and driver fared.
+
+use super::{Effect, Snapshot};
+use crate::version::numbers;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+#[derive(Serialize)]
+pub struct Square {
+    pub gpu: String,
+    /// With its version.
+    pub library: String,
+    pub driver: String,
+    pub tests: BTreeMap<Effect, usize>,
+}
+
+/// Each test comes with the GPU and the driver that it counts for, and a snapshot that names its library.
+/// The squares are in order of GPU, library and driver.
+pub fn squares<'a>(tests: impl Iterator<Item = ([&'a String; 2], &'a Snapshot, Effect)>) -> Vec<Square> {
+    let mut squares = BTreeMap::new();
+    for ([gpu, driver], snapshot, effect) in tests {
+        let library = snapshot.allocator_folder();
+        let key = (gpu, &snapshot.allocator, numbers(&library), numbers(driver), driver);
+        let empty = || Square { gpu: gpu.clone(), library, driver: driver.clone(), tests: BTreeMap::new() };
+        *squares.entry(key).or_insert_with(empty).tests.entry(effect).or_default() += 1;
+    }
+    squares.into_values().collect()
+}
