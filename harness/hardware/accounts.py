@@ -80,13 +80,13 @@ def account_for(way: Way, options: Options) -> Row:
     detail(f"{title}: {found.report['summary']}")
     peak, now = found.report["accounts"]
     promised = max(row["bytes"] for row in now["other_rows"])
-    if "down to its peak" in found.report["summary"]:
-        promised -= peak["live"] - now["live"]
+    # A framework does not count what libraries take from the driver by themselves.
+    most = sum(site["bytes"] for site in peak["sites"] if site["library"] in (None, "PyTorch"))
+    if "about twice its peak" in found.report["summary"]:
+        promised -= peak["live"] - now["live"] + most
     returned = found.before - (run(command, remedying).before if remedying else found.after)
     is_right = is_within(0.01, now["total"], found.before) and remedy in found.report["summary"]
     is_right &= is_within(0.05, returned, promised)
-    # A framework does not count what libraries take from the driver by themselves.
-    most = sum(site["bytes"] for site in peak["sites"] if site["library"] in (None, "PyTorch"))
     is_right &= not found.own_peak or is_within(0.01, most, found.own_peak)
     figures = [beside(now["total"], found.before), beside(most, found.own_peak), beside(promised, returned)]
     return Row([title, *figures], is_right)

@@ -95,6 +95,26 @@ fn the_quick_part_of_the_scoreboard_is_all_right() {
     Ran::of(scoreboard.args(["-B", "scoreboard.py", "--shapes", "540"])).exits(0).says("| Leaking shapes | 260 |");
 }
 
+#[rstest]
+#[case::a_pool_that_rises_now_and_then("xla::EventPool::AllocateEvent()", 70, 0)]
+#[case::a_pool_that_rises_all_the_time("xla::EventPool::AllocateEvent()", 3, 1)]
+#[case::no_pool("after_each_epoch()", 70, 1)]
+fn events_may_rise_by_chance_in_a_pool(#[case] function: &str, #[case] steps_apart: u32, #[case] code: i32) {
+    let folder = Folder::new();
+    folder.python(&format!(
+        r#"import random, runpy
+program = runpy.run_path("{}")["Program"](random.Random(1))
+program.lines.append('{{"stack":{{"number":99,"frames":[{{"function":"{function}","library":"/a.so"}}]}}}}')
+for step in program.steps(1000):
+    if step % {steps_apart} == 0:
+        event = f'"layer":"driver","kind":"event","address":{{step + 1}},"size":0,"stack":99,"context":1,"stream":0'
+        program.lines.append('{{"alloc":{{%s,%s}}}}' % (program.when(), event))
+open("run", "wb").write(program.recording())"#,
+        repository("harness/scoreboard/simulated.py")
+    ));
+    folder.run("explain run").exits(code).says(if code == 0 { "no growth" } else { "events pile up" });
+}
+
 #[test]
 fn a_heading_may_have_its_keys_in_any_order() {
     let text = String::from_utf8(recorded("vmm_reference.leak.memback")).unwrap();
@@ -142,7 +162,7 @@ fn a_snapshot_has_an_account_of_each_gpu(#[case] history: &str, #[case] code: i3
     assert_eq!([&end["gpu"], &end["live"], &end["stranded"], &end["total"]], [1, 2 * MIB, 1022 * MIB, 1024 * MIB]);
 }
 
-/// Each is what a lifelike program left on an H200.
+/// Each is what a lifelike program left on a real GPU.
 #[rstest]
 #[case::saved_activations("latent_cache.leak", "store.entries keeps tensors that are saved for a backward pass")]
 #[case::growing_sizes(
@@ -150,7 +170,7 @@ fn a_snapshot_has_an_account_of_each_gpu(#[case] history: &str, #[case] code: i3
     "large enough once; 1.73 GiB has not come back: it is free in CuPy's pool;"
 )]
 #[case::a_peak("cupy_pool_keeps.leak", "free in CuPy's pool, since a peak at")]
-#[case::reserved_at_once("jax_small_model.leak", "makes it take less, down to its peak of 128 MiB")]
+#[case::reserved_at_once("jax_small_model.leak", "makes it take less: with the first, about twice its peak of 128 MiB")]
 #[case::a_fragment("knn_graph_oom.leak", "a segment of 1.49 GiB is kept from going back by 39.1 MiB in 1 tensor")]
 #[case::two_roles("clean_one_step.fixed", "clean_one_step.py:8, activations and gradients")]
 fn the_report_tells_the_programs_story(#[case] name: &str, #[case] words: &str) {

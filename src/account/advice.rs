@@ -42,7 +42,8 @@ fn why_jax_keeps(account: &Account, pool: &Row, peak: &Account) -> String {
     const MOST_ON_DEMAND: i64 = 4;
     let needed = peak.sum(|part| matches!(part, Part::Buffers(_, class) if class.layer == Layer::Jax));
     if pool.kept > needed.saturating_mul(MOST_ON_DEMAND) {
-        return format!("{}, down to its peak of {}", why_and_remedy(account, pool), rounded_bytes(needed));
+        let why = why_and_remedy(account, pool);
+        return format!("{why}: with the first, about twice its peak of {}", rounded_bytes(needed));
     }
     format!(
         "free in JAX's pool, since its peak of {}; `XLA_PYTHON_CLIENT_ALLOCATOR=platform` does without a pool, and is slower",

@@ -11,6 +11,8 @@ const OCCASIONS_IN_A_RUN: u64 = 50;
 const FEWEST_OCCASIONS: usize = 5;
 /// Chance alone almost never makes this many.
 pub const MANY: usize = 8;
+/// Of all that the last three quarters of a run have room for.
+pub const HALF_OF_THE_LATE_OCCASIONS: usize = OCCASIONS_IN_A_RUN as usize * 3 / 8;
 
 /// A live buffer that was born by this position is overdue.
 ///

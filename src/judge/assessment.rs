@@ -1,7 +1,6 @@
 //! What the judge makes of some buffers.
 
 use super::Growth;
-use super::ages::MANY;
 use crate::heap::Level;
 use serde::{Deserialize, Serialize};
 
@@ -51,8 +50,8 @@ impl GrowthAssessment {
     }
 
     /// For what rises now and then with no leak: whenever more is needed than ever before.
-    pub(super) fn allowing_for_chance(self, end: u64) -> Self {
-        let is_sure = self.growth == Growth::Grows && self.late_occasions >= MANY;
+    pub(super) fn allowing_for_chance(self, beyond_chance: usize, end: u64) -> Self {
+        let is_sure = self.growth == Growth::Grows && self.late_occasions >= beyond_chance;
         let growth = if is_sure { self.growth } else { self.growth.min(Growth::Levelled) };
         let is_open = self.growth > growth && (self.growth == Growth::Grows || end < ROUNDS_OF_CHANCE);
         GrowthAssessment { growth, is_open, if_large: Growth::Flat, last_rise: 0, ..self }

@@ -1,9 +1,9 @@
 //! Judges the buffers of a stack: by their ages, and by the floor of their bytes.
 
-use super::ages::{Births, MANY, horizon};
+use super::ages::{Births, HALF_OF_THE_LATE_OCCASIONS, MANY, horizon};
 use super::{Doubt, Growth, GrowthAssessment, Trend};
 use crate::heap::{Instant, Level, Lives, Process, StackStats, Survivor};
-use crate::trace::{Resource, Role, is_in_a_pinned_cache};
+use crate::trace::{Resource, Role, is_in_a_pinned_cache, is_in_a_pool_of_events};
 use foldhash::HashMap;
 
 /// Frees in the last twentieth of a run are its teardown, and so are those that less work than this follows.
@@ -61,10 +61,9 @@ impl<'a> Run<'a> {
             }
             found = found.or_worse(self.by_the_floor(stats, lives.count as i64, beyond_its_room));
         }
-        if may_rise_by_chance(stats) {
-            found.allowing_for_chance(self.end.tick)
-        } else {
-            self.unless_it_replaces(found)
+        match occasions_beyond_chance(stats) {
+            Some(occasions) => found.allowing_for_chance(occasions, self.end.tick),
+            None => self.unless_it_replaces(found),
         }
     }
 
@@ -75,10 +74,12 @@ impl<'a> Run<'a> {
         let longest =
             stacks.iter().map(|index| self.lives[*index]).max_by_key(|lives| lives.longest).unwrap_or_default();
         let found = self.by_ages(&survivors, longest, None);
+        let each: Option<Vec<usize>> =
+            stacks.iter().map(|it| occasions_beyond_chance(&self.process.stats[*it])).collect();
+        if let Some(occasions) = each.and_then(|each| each.into_iter().max()) {
+            return found.allowing_for_chance(occasions, self.end.tick);
+        }
         match found.late_occasions {
-            _ if stacks.iter().all(|index| may_rise_by_chance(&self.process.stats[*index])) => {
-                found.allowing_for_chance(self.end.tick)
-            }
             ..5 if found.occasions < MANY => GrowthAssessment::default(),
             ..MANY => found.at_most(Growth::CannotTell, Doubt::TooShort),
             _ => self.unless_it_replaces(found),
@@ -246,7 +247,12 @@ impl<'a> Run<'a> {
 }
 
 /// Libraries load modules and keep events as they need them, and caches take more whenever more is in flight.
-fn may_rise_by_chance(stats: &StackStats) -> bool {
+/// For those, this is how many late occasions it takes to show a leak.
+fn occasions_beyond_chance(stats: &StackStats) -> Option<usize> {
+    // A pool of events rises each time that the GPU falls further behind than ever, as it does beside a neighbour.
+    if stats.class.kind == Resource::Event && is_in_a_pool_of_events(&stats.stack.frames) {
+        return Some(HALF_OF_THE_LATE_OCCASIONS);
+    }
     let is_on_demand = matches!(stats.class.kind, Resource::Module | Resource::Event);
-    is_on_demand || stats.class.is_segment || is_in_a_pinned_cache(&stats.stack.frames).is_some()
+    (is_on_demand || stats.class.is_segment || is_in_a_pinned_cache(&stats.stack.frames).is_some()).then_some(MANY)
 }

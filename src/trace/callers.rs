@@ -75,6 +75,11 @@ pub fn is_in_a_pinned_cache(frames: &[Arc<Frame>]) -> Option<Layer> {
     })
 }
 
+/// Whether this call is from XLA's or PyTorch's pool of events, which makes one only when all that it has are in use.
+pub fn is_in_a_pool_of_events(frames: &[Arc<Frame>]) -> bool {
+    frames.iter().any(|frame| has_any(&frame.function, &["EventPool::"]))
+}
+
 /// Whether PyTorch makes this call as it gets a handle or a workspace for cuBLAS.
 pub fn sets_up_cublas(frames: &[Arc<Frame>]) -> bool {
     frames.iter().any(|frame| has_any(&frame.function, &["getCurrentCUDABlasHandle", "getCUDABlasLtWorkspace"]))

@@ -17,7 +17,7 @@ mod segments;
 mod snapshot;
 mod sources;
 
-pub use callers::{Caller, Role, call_in, caller_of, is_in_a_pinned_cache, sets_up_cublas};
+pub use callers::{Caller, Role, call_in, caller_of, is_in_a_pinned_cache, is_in_a_pool_of_events, sets_up_cublas};
 pub use codes::{Layer, Resource};
 pub use entry::{Allocation, Ending, Entry, FailedRequest, Heading, Holder, LingeringProcess, Moment, Sample, When};
 pub use frames::{Frame, Stack, blamed, place_in};
