@@ -1,2 +1,2 @@
 self-hosted-runner:
-  labels: [gpu-h100, gpu-h200]
+  labels: [gpu, gpu-h100, gpu-h200]

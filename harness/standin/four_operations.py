@@ -6,6 +6,7 @@ The Nth large allocation takes 2.5 seconds, and keeps a block for good.
 """
 
 import json
+import os
 import sys
 import time
 
@@ -39,4 +40,5 @@ for line in sys.stdin:
         reply = {"free": (79 << 30) - blocks(small) - large}
     elif request["op"] != "select":
         reply = {"error": "unsupported", "message": request["op"]}
-    print(json.dumps(reply), flush=True)
+    # Tests run tens of thousands of rounds, and an unbuffered `print` would wake the reader twice for each reply.
+    os.write(1, f"{json.dumps(reply)}\n".encode())

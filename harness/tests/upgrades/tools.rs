@@ -150,6 +150,7 @@ fn the_workflow_passes_actionlint() {
     for options in ["", "--from https://example.org/memback.git"] {
         let folder = Folder::new();
         folder.run(&format!("init {options}")).exits(0);
-        Ran::of(folder.program(tool("actionlint")).arg(WORKFLOW)).exits(0);
+        let labels = repository(".ci/actionlint.yaml");
+        Ran::of(folder.program(tool("actionlint")).args(["-config-file", &labels, WORKFLOW])).exits(0);
     }
 }

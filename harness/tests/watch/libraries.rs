@@ -15,7 +15,7 @@ fn the_hook_asks_for_no_version_of_the_c_library() {
 fn a_program_with_the_oldest_glibc_is_recorded() {
     let (folder, root) = (running(LEAK), repository("target/tools/glibc/x86_64-conda-linux-gnu/sysroot"));
     let old = format!("--sysroot={root} -B{root}/usr/lib64 -L{root}/lib64 -L{root}/usr/lib64 -pthread");
-    cc(&folder, &format!("{old} -shared -fPIC -o lib/old.so {}", repository("harness/standin/cuda.c")));
+    cc(&folder, &format!("{old} -shared -fPIC -o lib/old.so {} -ldl", repository("harness/standin/cuda.c")));
     let loader = format!("-Wl,--dynamic-linker={root}/lib64/ld-2.28.so,--disable-new-dtags,-rpath={root}/lib64");
     cc(&folder, &format!("{old} {loader} -o a a.c lib/old.so"));
     blames(folder.run("watch --format json -- ./a"), "/a.c", 3);
