@@ -163,7 +163,7 @@ impl Recorder for Attached {
         }
         heap.end_a_round(usage);
         let Some(process) = heap.processes.values_mut().next() else { return };
-        let (known, live) = (process.from_the_driver(), process.live_on_gpus());
+        let (known, live) = (process.taken_from_the_driver(), process.live_on_gpus());
         if let Some(rest) = usage.map(|usage| usage - known) {
             rounds.unexplained = Some((rounds.unexplained.map_or(rest, |(first, _)| first), rest));
         }

@@ -232,7 +232,7 @@ impl Report {
             of_rows.chain(account.out_of_memory.iter_mut().map(|it| &mut it.frames))
         });
         let stacks: Vec<&mut Stack> = self.sites.iter_mut().map(|site| &mut site.frames).chain(of_accounts).collect();
-        stacks.into_iter().flat_map(|stack| Arc::make_mut(stack)).for_each(|frame| Arc::make_mut(frame).source.clear());
+        stacks.into_iter().flat_map(Arc::make_mut).for_each(|frame| Arc::make_mut(frame).source.clear());
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Totals {
     /// Its own buffers, without the segments that they are cut from.
     pub live: i64,
     /// What it has from the driver, as far as NVML counts that.
-    pub from_the_driver: i64,
+    pub taken_from_the_driver: i64,
     /// Buffers that have been dropped, and whose frees are put off.
     pub deferred: i64,
     /// What the driver's pools have reserved, and how much of that is in use.
@@ -51,7 +51,7 @@ impl Totals {
 
     /// All that NVML counts, but for the context and its code.
     pub fn known(&self) -> i64 {
-        self.from_the_driver + self.free_in_pools()
+        self.taken_from_the_driver + self.free_in_pools()
     }
 }
 

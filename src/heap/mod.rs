@@ -143,7 +143,7 @@ impl Heap {
         let Some(process) = self.processes.values_mut().next() else { return };
         let round = process.end_a_round(usage);
         if let Some(usage) = usage {
-            self.samples.end_a_round(round, usage - process.from_the_driver());
+            self.samples.end_a_round(round, usage - process.taken_from_the_driver());
         }
     }
 }

@@ -193,7 +193,7 @@ impl Process {
             && class.kind != Resource::Managed
             && !class.kind.is_imported()
         {
-            totals.from_the_driver += change.bytes;
+            totals.taken_from_the_driver += change.bytes;
             totals.pool_used += if class.kind == Resource::Pooled && !buffer.in_graph { change.bytes } else { 0 };
             device.note_a_change_of_the_drivers(time);
         }
@@ -233,7 +233,7 @@ impl Process {
         let time = self.clock.now.time;
         let device = self.device(memory);
         device.totals.deferred += bytes;
-        device.totals.from_the_driver += bytes;
+        device.totals.taken_from_the_driver += bytes;
         device.note_a_change_of_the_drivers(time);
     }
 
@@ -324,7 +324,7 @@ impl Process {
 
     /// Takes the driver's figure for a process that is still. It says nothing of one that uses several GPUs.
     pub fn note_the_usage(&mut self, usage: Option<i64>) {
-        let rest = usage.map(|usage| usage - self.from_the_driver()).filter(|rest| *rest > 0);
+        let rest = usage.map(|usage| usage - self.taken_from_the_driver()).filter(|rest| *rest > 0);
         let mut gpus = self.devices.iter_mut().filter(|(memory, device)| memory.is_a_gpu() && device.is_used());
         if let (Some(rest), Some((_, device)), None) = (rest, gpus.next(), gpus.next()) {
             device.set_context(rest);
@@ -346,7 +346,7 @@ impl Process {
         self.gpus().map(|device| device.totals.live).sum()
     }
 
-    pub fn from_the_driver(&self) -> i64 {
+    pub fn taken_from_the_driver(&self) -> i64 {
         self.gpus().map(|device| device.totals.known()).sum()
     }
 

@@ -39,7 +39,9 @@ impl Process {
         self.device(memory).note_any_peak(time);
         buffers.iter().for_each(|(key, size)| self.use_segments(*key, *size, -1));
         let spans = self.spans.iter().filter(|(_, span)| outdated.contains_key(&span.key));
-        Vec::from_iter(spans.map(|(start, _)| *start)).into_iter().for_each(|start| drop(self.remove_span(start)));
+        for start in Vec::from_iter(spans.map(|(start, _)| *start)) {
+            self.remove_span(start);
+        }
         outdated.keys().for_each(|key| self.end(*key));
         let add = |process: &mut Process, (address, size, in_graph): (u64, i64, bool)| {
             let plain = Allocation::plain(When::default(), Layer::Driver, address, size);

@@ -42,7 +42,10 @@ pub fn report(recorder: &Attached, trace: &mut Trace, instruments: &mut Instrume
     let keeps_too_much = trace.evidence.as_ref().is_some_and(|evidence| evidence.recorded == Some(Cause::NeverFreed));
     let backend = &mut instruments.meters.session.backend;
     // The verdict stands even if the process cannot say.
-    let holders = || Ok::<_, Infallible>(drop(backend.apply(&Op::Code(CodeOp::Holders))));
+    let holders = || {
+        drop(backend.apply(&Op::Code(CodeOp::Holders)));
+        Ok::<_, Infallible>(())
+    };
     let Ok(report) = recorder.report(Heading { hooked: true, ..Heading::default() }, keeps_too_much, holders);
     trace.notes.extend(report.notes.iter().cloned());
     Some(report.into())

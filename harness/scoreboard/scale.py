@@ -17,7 +17,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from scoreboard.simulated import Program
+from simulated import Program
 
 PAIR = "  - alloc: {name: a, size: 64 MiB}\n  - free: a\n"
 
