@@ -43,8 +43,9 @@ def test_each_cell_has_its_own_peak_and_remainder(project):
 
 def test_a_peak_at_the_end_of_a_cell_counts_in_a_cache_that_is_listed(project):
     tensor = "import ctypes; c10 = ctypes.CDLL('libc10_cuda.so'); c10.tensor.restype = ctypes.c_uint64"
+    project.write("site-packages/torch.py", tensor)
     listed = "segments.append({'device': 0, 'address': c10.tensor(1), 'total_size': 2 * MIB, 'blocks': []})"
-    _, shown = run(project, f"{TORCH}{tensor}\nsegments.clear()\nBuffer(MIB);", f"%%memback\n{listed}")
+    _, shown = run(project, f"from torch import c10{TORCH}segments.clear()\nBuffer(MIB);", f"%%memback\n{listed}")
     assert "the cell left 512 B behind, and its peak was 512 B above its start" in shown["text/plain"]
 
 

@@ -19,6 +19,9 @@ from memback_chains import CONTAINERS, attributes_of, describe, is_a, is_inside,
 from memback_graph import LAST_TRACEBACK, RUNNING_CALLS, Address, Graph, Root
 
 MOST_NAMED = 3
+# Where else IPython has what is in `Out`. `%xdel` or the next cell clears these.
+COPIES_OF_OUT = ("displayhook", "user_ns_hidden", "last_execution_result")
+RUNNING_THREADS = "threading._active["
 # A container stands for a whole if this many of its items have buffers, and none has nearly all of them.
 SEVERAL = 3
 # The search for a cycle tries so many classes, each through so many objects.
@@ -144,8 +147,8 @@ class Search:
             )
         names = list(dict.fromkeys(name for edge in sorted(edges) for name in self.names_of(edge)))
         names = [name for name in names if not is_an_alias_of_ipythons(name)] or names[:1]
-        # A running method has its object too, for as long as it runs.
-        names = [name for name in names if name != RUNNING_CALLS] or names
+        # A running method has its object too, and a thread its arguments, for as long as they run.
+        names = [name for name in names if not name.startswith((RUNNING_CALLS, RUNNING_THREADS))] or names
         if len(names) == 1:
             return names[0], describe(thing), False
         *first, last = names if len(names) <= MOST_NAMED else [*names[:MOST_NAMED], "others"]
@@ -160,7 +163,7 @@ class Search:
         if parent is main:
             return [name for name, value in list(main.items()) if value is child] + cached
         name = self.name_of(edge)
-        return cached if cached and (parent is outputs or "displayhook" in name or "user_ns_hidden" in name) else [name]
+        return cached if cached and (parent is outputs or any(part in name for part in COPIES_OF_OUT)) else [name]
 
     def holders(self) -> dict[Holder, list[int]]:
         by_edges: dict[tuple[frozenset[Edge], str | None], list[int]] = defaultdict(list)
