@@ -11,8 +11,8 @@ use std::sync::OnceLock;
 const SUCCESS: u32 = 0;
 const INSUFFICIENT_SIZE: u32 = 7;
 const NOT_AVAILABLE: u64 = u64::MAX;
-/// Room for processes that start between counting and listing.
-const SPARE_ENTRIES: u32 = 16;
+/// Room beyond the last count, for processes that start meanwhile. Most cards have fewer in all, so one call does.
+const SPARE_ENTRIES: u32 = 32;
 
 #[derive(Clone, Copy)]
 pub enum List {
@@ -52,16 +52,14 @@ impl List {
     /// Each process's id, and the bytes that it holds if NVML can tell.
     pub fn read(self, device: &Device) -> Option<Vec<(u32, Option<i64>)>> {
         let function = self.function()?;
-        let mut count = 0;
-        // SAFETY: the handle is live. With a count of 0, the call only writes to `count`.
-        match unsafe { function(device.handle().cast(), &raw mut count, std::ptr::null_mut()) } {
-            SUCCESS => return Some(Vec::new()),
-            INSUFFICIENT_SIZE => count += SPARE_ENTRIES,
-            _ => return None,
+        let (mut count, mut entries, mut status) = (0, Vec::new(), INSUFFICIENT_SIZE);
+        while status == INSUFFICIENT_SIZE && (entries.is_empty() || count as usize > entries.len()) {
+            count += SPARE_ENTRIES;
+            entries = vec![ProcessInfo::default(); count as usize];
+            // SAFETY: the handle is live, and there is room for `count` entries.
+            status = unsafe { function(device.handle().cast(), &raw mut count, entries.as_mut_ptr()) };
         }
-        let mut entries = vec![ProcessInfo::default(); count as usize];
-        // SAFETY: the handle is live, and there is room for `count` entries.
-        if unsafe { function(device.handle().cast(), &raw mut count, entries.as_mut_ptr()) } != SUCCESS {
+        if status != SUCCESS {
             return None;
         }
         entries.truncate(count as usize);
