@@ -19,13 +19,20 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from random import Random
 
+import applications
+import shapes
 from answers import FALSE_ALARM, FALSE_PASS, INCONCLUSIVE, OUTCOMES, RIGHT, WRONG_DETAIL, Answer, Report, read_answers
-from shapes import HEALTHY, LEAKING
+from shapes import HEALTHY, LEAKING, Family
 from simulated import SHAPE, Program
 
 HARNESS = Path(__file__).resolve().parent.parent
 MEMBACK = os.environ.get("MEMBACK", str(HARNESS.parent / "target/debug/memback"))
-FAMILIES = HEALTHY + LEAKING
+# By the module that has them.
+FAMILIES = {
+    module.__name__: [family for family in HEALTHY + LEAKING if family.__module__ == module.__name__]
+    for module in (shapes, applications)
+}
+PARTS = ["recordings", *FAMILIES]
 MOST_INCONCLUSIVE = 0.05
 
 
@@ -44,19 +51,23 @@ def score_a_recording(answer: Answer, path: Path) -> str:
     return outcome
 
 
-def shape(seed: int) -> bytes:
+def family_of(part: str, seed: int) -> Family:
+    return FAMILIES[part][seed % len(FAMILIES[part])]
+
+
+def shape(part: str, seed: int) -> bytes:
     """The recording of a member of the family whose turn it is."""
     random = Random(seed)
     program = Program(random)
-    FAMILIES[seed % len(FAMILIES)](program, random, random.choice([100, 200, 400, 1000]))
+    family_of(part, seed)(program, random, random.choice([100, 200, 400, 1000]))
     program.end(random)
     return program.recording()
 
 
-def score_a_shape(seed: int) -> str:
-    family = FAMILIES[seed % len(FAMILIES)]
+def score_a_shape(part: str, seed: int) -> str:
+    family = family_of(part, seed)
     answer = Answer(family.__name__, ["pass"]) if family in HEALTHY else Answer(family.__name__, ["leak"], SHAPE)
-    outcome, detail = answer.outcome(explain("/dev/stdin", shape(seed)))
+    outcome, detail = answer.outcome(explain("/dev/stdin", shape(part, seed)))
     if outcome not in (RIGHT, INCONCLUSIVE):
         print(f"seed {seed}, {family.__name__}: {detail}", file=sys.stderr)
     return outcome
@@ -77,42 +88,44 @@ def score_the_recordings(pool: ProcessPoolExecutor, table: Path, folder: Path) -
     return counts[RIGHT] == len(pairs)
 
 
-def score_the_shapes(pool: ProcessPoolExecutor, seeds: range, by_family: bool) -> bool:
-    outcomes = dict(zip(seeds, pool.map(score_a_shape, seeds, chunksize=20), strict=True))
+def score_the_shapes(pool: ProcessPoolExecutor, part: str, seeds: range, by_family: bool) -> bool:
+    outcomes = dict(zip(seeds, pool.map(score_a_shape, [part] * len(seeds), seeds, chunksize=20), strict=True))
 
-    def of(wanted: list[int]) -> list[str]:
-        return [outcome for seed, outcome in outcomes.items() if seed % len(FAMILIES) in wanted]
+    def of(wanted: list[Family]) -> list[str]:
+        return [outcome for seed, outcome in outcomes.items() if family_of(part, seed) in wanted]
 
-    for index, family in enumerate(FAMILIES if by_family else []):
-        print_row(family.__name__.replace("_", " "), of([index]))
-    healthy = print_row("Healthy shapes", of(list(range(len(HEALTHY)))))
-    leaking = print_row("Leaking shapes", of(list(range(len(HEALTHY), len(FAMILIES)))))
+    for family in FAMILIES[part] if by_family else []:
+        print_row(family.__name__.replace("_", " "), of([family]))
+    healthy = print_row(f"Healthy {part}", of(HEALTHY))
+    leaking = print_row(f"Leaking {part}", of(LEAKING))
     has_few_doubts = healthy[INCONCLUSIVE] <= MOST_INCONCLUSIVE * healthy.total()
     return has_few_doubts and not (healthy[FALSE_ALARM] or leaking[FALSE_PASS] or leaking[WRONG_DETAIL])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help="`recordings` or `shapes` (default: both)")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--answers", type=Path, default=HARNESS / "programs/answers.tsv", metavar="TABLE")
     parser.add_argument("--folder", type=Path, default=HARNESS / "recordings", help="where the recordings are")
-    parser.add_argument("--shapes", type=int, default=10_000, metavar="N")
+    parser.add_argument("--shapes", type=int, default=10_000, metavar="N", help="how many programs a part simulates")
     parser.add_argument("--first-seed", type=int, default=0, metavar="N")
     parser.add_argument("--by-family", action="store_true", help="also give each family a row")
-    parser.add_argument("--show", type=int, metavar="SEED", help="only print the recording of one shape")
+    parser.add_argument("--show", type=int, metavar="SEED", help="only print one recording of the part that is named")
     options = parser.parse_args()
-    if options.show is not None:
-        sys.stdout.buffer.write(shape(options.show))
-        return
-    parts = options.parts or ["recordings", "shapes"]
-    for unknown in set(parts) - {"recordings", "shapes"}:
+    parts = options.parts or PARTS
+    for unknown in set(parts) - set(PARTS):
         parser.error(f"there is no part called {unknown}")
+    if options.show is not None:
+        if len(parts) > 1 or parts[0] not in FAMILIES:
+            parser.error(f"--show needs one part, of {', '.join(FAMILIES)}")
+        sys.stdout.buffer.write(shape(parts[0], options.show))
+        return
     print("| what | runs |", " | ".join(OUTCOMES), "|\n|---|" + "--:|" * (1 + len(OUTCOMES)), flush=True)
     seeds = range(options.first_seed, options.first_seed + options.shapes)
     with ProcessPoolExecutor() as pool:
         results = [
             "recordings" not in parts or score_the_recordings(pool, options.answers, options.folder),
-            "shapes" not in parts or score_the_shapes(pool, seeds, options.by_family),
+            *(score_the_shapes(pool, part, seeds, options.by_family) for part in FAMILIES if part in parts),
         ]
     sys.exit(not all(results))
 

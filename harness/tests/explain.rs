@@ -88,11 +88,47 @@ fn an_rmm_log_is_judged_by_size(#[case] fixed: bool, #[case] code: i32, #[case] 
     explain(log).exits(code).says(words);
 }
 
-#[test]
-fn the_quick_part_of_the_scoreboard_is_all_right() {
+fn scoreboard(arguments: &str) -> Ran {
     let mut scoreboard = Folder::new().program("python3");
     scoreboard.env("MEMBACK", env!("CARGO_BIN_EXE_memback")).current_dir(repository("harness/scoreboard"));
-    Ran::of(scoreboard.args(["-B", "scoreboard.py", "--shapes", "540"])).exits(0).says("| Leaking shapes | 280 |");
+    Ran::of(scoreboard.args(["-B", "scoreboard.py"]).args(arguments.split(' ')))
+}
+
+#[test]
+fn the_quick_part_of_the_scoreboard_is_all_right() {
+    scoreboard("recordings shapes --shapes 540").exits(0).says("| Leaking shapes | 280 |");
+}
+
+/// Some of these families are often inconclusive, and the scoreboard exits 1 for that.
+#[test]
+fn the_first_simulated_applications_get_no_wrong_verdict() {
+    let ran = scoreboard("applications --shapes 280 --by-family");
+    assert_eq!(ran.err, "");
+    ran.says("| history that is wholly rebuilt | 10 | 10 |").says("| Leaking applications | 130 |");
+}
+
+#[rstest]
+#[case::a_level_count_of_long_and_short_lives("mesh_that_refines_and_coarsens", 3, 0)]
+#[case::sizes_that_converge("slots_that_grow_to_their_largest_request", 1, 3)]
+#[case::a_late_doubling("vector_that_grows_by_a_factor", 0, 1)]
+#[case::a_doubling_in_the_last_steps("vector_that_grows_by_a_factor", 2, 3)]
+#[case::losses_behind_a_long_wave("loss_beside_a_shard_that_is_swapped", 8, 3)]
+#[case::losses_behind_a_wave_that_looks_like_a_full_cache("loss_beside_a_shard_that_is_swapped", 178, 3)]
+#[case::a_last_wave_as_high_as_the_first("loss_beneath_waves", 24, 1)]
+fn a_hard_member_of_a_family_is_judged_as_far_as_it_shows(#[case] family: &str, #[case] seed: u32, #[case] code: i32) {
+    let folder = Folder::new();
+    folder.python(&format!(
+        r#"import sys; sys.path.insert(0, "{}"); sys.dont_write_bytecode = True
+from applications import *
+from shapes import *
+random = Random("{family} {seed}")
+program = Program(random)
+{family}(program, random, random.choice([100, 200, 400, 1000]))
+program.end(random)
+open("run", "wb").write(program.recording())"#,
+        repository("harness/scoreboard")
+    ));
+    folder.run("explain run").exits(code);
 }
 
 #[rstest]

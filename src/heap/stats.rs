@@ -79,8 +79,8 @@ pub struct StackStats {
     /// How many it has allocated after it had freed one.
     pub repeats: u64,
     pub activity: Activity,
-    /// Whether it has had nothing for a moment, between a free and the next allocation.
-    pub has_been_empty: bool,
+    /// When it last had nothing for a moment, between a free and the next allocation.
+    pub last_empty: u64,
     /// The most tensors that were live when one of its calls began. A model has more of those than layers.
     pub live_before_its_calls: i64,
     /// How many were live when the first came back. For a cache, that is its room.
@@ -116,7 +116,7 @@ impl StackStats {
     pub(super) fn note_a_birth(&mut self, size: i64, clock: &Clock) -> bool {
         let level = self.level();
         if !self.follow_the_floor(clock, true) && level.count == 0 && self.most.count > 0 {
-            self.has_been_empty = true;
+            self.last_empty = clock.now.tick;
         }
         std::mem::take(&mut self.lately_freed).into_iter().for_each(|(it, died)| self.lives.add(it.born.tick, died));
         if self.count_after_last_allocation - level.count >= SMALLEST_WAVE.max(level.count) {

@@ -123,6 +123,10 @@ impl Births {
         (is_slowing, all.middle > 0.38 || all.earliness < 2.0 || late_ones_go_on)
     }
 
+    pub fn keep_their_pace(&self) -> bool {
+        self.pace().1
+    }
+
     fn is_steady(&self) -> bool {
         spaced(&self.all, self.span() / 16).len() >= MANY
             && (0.35..0.65).contains(&Spread::of(&self.all, self.first, self.last).middle)

@@ -3,7 +3,7 @@
 //! Nothing is ever overdue in buffers that are replaced by ever larger ones, or in a backlog that only lengthens.
 //! But the floor of a queue or a cache also rises for a while by chance, and that is no growth.
 
-use super::ages::{FEWEST_OCCASIONS, MANY, OCCASIONS_IN_A_RUN, longest_wait, spaced};
+use super::ages::{Births, FEWEST_OCCASIONS, MANY, OCCASIONS_IN_A_RUN, longest_wait, spaced};
 use super::{Growth, Trend};
 use crate::heap::StackStats;
 
@@ -30,10 +30,15 @@ impl StackFloor<'_> {
         match trend.growth {
             _ if self.is_chance() => Growth::Flat,
             Growth::Grows if trend.late_rises >= MANY && is_beyond_its_swings => {
-                let may_be_chance = self.is_by_count() && most.count < 3 * self.freed.isqrt();
-                if may_be_chance || !self.has_risen_often() { Growth::CannotTell } else { Growth::Grows }
+                // Buffers that are replaced all at once are one chance to wander.
+                let chances = self.freed.min(self.end as i64);
+                let may_be_chance = self.is_by_count() && trend.wave > 0 && most.count < 3 * chances.isqrt();
+                let is_plain = !may_be_chance && self.has_risen_often() && !self.may_be_converging();
+                if is_plain { Growth::Grows } else { Growth::CannotTell }
             }
+            _ if self.is_still_doubling() && trend.last_rise() > self.end / 4 * 3 => Growth::Grows,
             _ if has_swollen && is_doubtful && trend.last_rise() > self.end / 2 => Growth::CannotTell,
+            _ if self.is_still_doubling() || self.ends_longer_than_ever() => Growth::CannotTell,
             _ => Growth::Flat,
         }
     }
@@ -41,6 +46,34 @@ impl StackFloor<'_> {
     /// Whether it had more buffers than ever in the second half of the run.
     fn lengthens(&self) -> bool {
         self.stats.last_record > self.end / 2
+    }
+
+    /// Buffers that are regrown for the largest request so far get most of their size early, and then ever less.
+    fn may_be_converging(&self) -> bool {
+        let rises = self.rises(self.trend.rises.len());
+        let at_quarter = |quarter: u64| {
+            let so_far = rises.partition_point(|rise| *rise <= self.end / 4 * quarter);
+            self.trend.rises[..so_far].last().map_or(0, |rise| rise.value)
+        };
+        let gains_less = 2 * (self.level - at_quarter(3)) < at_quarter(2) - at_quarter(1);
+        let rises_less_often = Births::new(rises, self.end, self.end).is_some_and(|rises| !rises.keep_their_pace());
+        !self.lengthens() && 2 * self.trend.late_gain < self.level && (gains_less || rises_less_often)
+    }
+
+    /// A wave that was long hides the end of the floor, but not that the stack has far more buffers than it had.
+    fn ends_longer_than_ever(&self) -> bool {
+        let has_multiplied = self.beyond_its_room >= (MANY as i64).max(self.stats.most.count / 4 * 3);
+        has_multiplied && self.stats.last_record > self.end / 8 * 7 && self.trend.wave > self.end / 8
+    }
+
+    /// Whether each rise is larger than the last, as those of a vector are, and the next one is not overdue.
+    fn is_still_doubling(&self) -> bool {
+        let Some(rises @ [.., before, last]) = self.trend.rises.last_chunk::<{ FEWEST_OCCASIONS + 1 }>() else {
+            return false;
+        };
+        let gains = Vec::from_iter(rises.windows(2).map(|pair| pair[1].value - pair[0].value));
+        let next = last.at.saturating_mul(last.at) / before.at.max(1);
+        !self.wanders() && gains.is_sorted_by(|earlier, later| earlier < later) && next > self.end / 8 * 7
     }
 
     /// The ticks within which changes are one occasion.
@@ -70,6 +103,7 @@ impl StackFloor<'_> {
     fn has_filled(&self) -> bool {
         let quiet = self.stats.last_birth.saturating_sub(self.trend.last_rise() + self.trend.wave);
         quiet > self.occasion().max(3 * longest_wait(&self.rises(self.trend.rises.len())))
+            && !self.ends_longer_than_ever()
     }
 
     /// Where many buffers get larger together, as those of a model's layers do, that is one occasion.
