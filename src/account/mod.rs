@@ -105,6 +105,8 @@ pub fn accounts(number: u32, process: &Process, latest: u64) -> Vec<Account> {
 
 fn stacks(process: &Process, memory: Memory, mark: Option<Moment>) -> Vec<(Vec<String>, i64)> {
     let here = process.stats.iter().filter(|stats| stats.memory == memory && stats.class.is_own_buffer());
+    // JAX's arrays in pinned memory lie in that pool.
+    let here = here.filter(|stats| !rows::is_jaxs_pinned_pool(stats));
     let mut live: Vec<_> =
         here.map(|stats| (stats, process.level_at(stats, mark).bytes)).filter(|(_, bytes)| *bytes > 0).collect();
     live.sort_by_key(|(_, bytes)| -bytes);

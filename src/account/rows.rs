@@ -89,6 +89,10 @@ pub struct AccountEntry {
     pub holders: Vec<HolderShare>,
 }
 
+pub fn is_jaxs_pinned_pool(stats: &StackStats) -> bool {
+    stats.memory == Memory::Pinned && stats.stack.caller == Some(Caller::Cache(Layer::Jax))
+}
+
 fn part_of(stats: &StackStats, hidden: &[&str]) -> AccountPart {
     let hides = |name: &str| stats.memory.is_a_gpu() && hidden.contains(&name);
     match (stats.stack.caller, is_in_a_pinned_cache(&stats.stack.frames)) {
@@ -99,7 +103,7 @@ fn part_of(stats: &StackStats, hidden: &[&str]) -> AccountPart {
         (Some(Caller::Allocator { name, .. }), _) if hides(name) => AccountPart::HiddenPool(name.into()),
         (Some(Caller::Cache(layer)), _) if hides(layer.name()) => AccountPart::HiddenPool(layer.name().into()),
         (_, Some(layer)) if stats.memory == Memory::Pinned => AccountPart::PinnedCache(layer),
-        (Some(Caller::Cache(Layer::Jax)), _) if stats.memory == Memory::Pinned => AccountPart::PinnedCache(Layer::Jax),
+        _ if is_jaxs_pinned_pool(stats) => AccountPart::PinnedCache(Layer::Jax),
         _ => AccountPart::Buffers(stats.site, stats.class),
     }
 }
@@ -174,7 +178,11 @@ pub fn rows(
     };
     let mut rows = Vec::new();
     for (part, stacks) in parts.iter().filter(|(part, _)| !matches!(part, AccountPart::Cached(_))) {
-        let level: Level = stacks.iter().map(|(index, _)| process.level_at(&process.stats[*index], mark)).sum();
+        let mut level: Level = stacks.iter().map(|(index, _)| process.level_at(&process.stats[*index], mark)).sum();
+        if *part == AccountPart::PinnedCache(Layer::Jax) {
+            // The arrays that lie in it have rows of their own.
+            level.bytes = (level.bytes - totals.caches[Layer::Jax as usize].buffers).max(0);
+        }
         let left: i64 = stacks.iter().map(|(index, _)| process.stats[*index].level().bytes).sum();
         let (holders, mut roles) = holders_and_roles(process, stacks, process.holdings(Some(moment)));
         roles.retain(|_| *part != AccountPart::Workspaces);

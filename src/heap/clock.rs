@@ -34,6 +34,10 @@ impl Clock {
         self.has_just_freed = true;
     }
 
+    pub fn overlook_the_frees(&mut self) {
+        self.has_just_freed = false;
+    }
+
     /// Frees count once an allocation has followed them. So cleaning up is next to no work.
     pub fn note_an_allocation(&mut self) {
         self.first_allocation.get_or_insert(self.now.time);

@@ -87,8 +87,13 @@ impl Process {
 
     pub(super) fn allocate(&mut self, new: &Allocation, stack: &Arc<KnownStack>) {
         let (key, memory) = (HandleKey::new(new.layer, new.kind, new.address), Memory::of(new));
+        let replaces_an_array = new.layer == Layer::Jax && self.live.contains_key(&key);
         // The free of what had this address is still on its way from another thread.
         self.end(key);
+        // A look at JAX finds whole trees of arrays replaced, which says nothing of how much work it has done.
+        if replaces_an_array {
+            self.clock.overlook_the_frees();
+        }
         self.clock.note_an_allocation();
         self.last_free = None;
         self.has_python |= stack.has_python;

@@ -63,6 +63,28 @@ fn a_leak_shows_though_its_function_drops_it_and_returns_an_array(#[case] step: 
     blames(folder.run(WATCH), "a.py", 4);
 }
 
+#[rstest]
+#[case::copies("kept = [jax.Array() for _ in range(len(kept) + 1)]")]
+#[case::puts("kept = [jax.device_put(it) for it in [*kept, jax.Array()]]")]
+fn a_list_that_is_wholly_replaced_by_a_longer_one_is_a_leak(#[case] step: &str) {
+    blames(in_a_loop(step).run(WATCH), "a.py", 4);
+}
+
+#[test]
+fn arrays_that_are_offloaded_count_once_and_as_pinned_memory() {
+    let folder = with_frameworks(
+        "import jax; CDLL('./xla_cuda_plugin.so').take(); kept = []\nfor _ in range(400):\n \
+         kept.append(jax.Array(size=4096, memory_kind='pinned_host'))\n work()",
+    );
+    folder.write("pool.c", "#include \"cuda.h\"\nvoid take(void) { void *it; cuMemHostAlloc(&it, 2 << 20, 0); }");
+    cc(&folder, "-shared -fPIC -o xla_cuda_plugin.so pool.c -Llib -lcuda");
+    assert_eq!(blames(folder.run(WATCH), "a.py", 4)["bytes"], 400 * 4096);
+    let report = folder.run(WATCH).json();
+    assert_eq!(report["accounts"][1]["live"], 512, "{report:#}");
+    assert_eq!(report["pinned_accounts"][1]["live"], 2 << 20, "{report:#}");
+    folder.run("watch -- python3 a.py").exits(1).says("pinned memory grows");
+}
+
 #[test]
 fn a_short_run_that_loses_very_many_is_looked_at_often_enough() {
     let folder = with_frameworks(

@@ -4,7 +4,7 @@
 //! CuPy and JAX are followed from Python, by the agent, which calls the functions at the end.
 
 use super::c_library::{c_string, now};
-use super::codes::Layer;
+use super::codes::{Layer, Resource};
 use super::lookup::Real;
 use super::recorder::{self, WhichStack};
 use super::wire::{Record, What};
@@ -13,6 +13,8 @@ use core::ffi::{CStr, c_char};
 
 /// `c10::DeviceType::CUDA`.
 const CUDA: u8 = 1;
+/// What the agent gives as the GPU of a buffer in pinned memory.
+const PINNED: u8 = u8::MAX;
 
 pub static PROFILER: Real = Real::new(c"libc10.so", c"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE");
 
@@ -68,7 +70,8 @@ out_of_memory_hook!(report_no_room_in_older_versions, "_ZN3c1027reportOutOfMemor
 /// Returns the time of the record.
 fn allocated(layer: u8, gpu: u8, address: u64, size: u64, stack: WhichStack) -> u64 {
     let at = now();
-    recorder::write(Record { layer, gpu, at, address, size, ..Record::of(What::Alloc) }, stack);
+    let (resource, gpu) = if gpu == PINNED { (Resource::Pinned as u8, 0) } else { (Resource::Device as u8, gpu) };
+    recorder::write(Record { layer, resource, gpu, at, address, size, ..Record::of(What::Alloc) }, stack);
     at
 }
 

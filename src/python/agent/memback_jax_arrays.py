@@ -8,7 +8,7 @@ import sys
 import time
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from memback_frameworks import JAX, Buffer
@@ -24,6 +24,8 @@ FEWEST_LOOKS_AT_GROWTH = 25
 MOST_STACKS = 10_000
 # JAX's buffers go by made-up addresses from here on, where no real one is.
 FIRST_ADDRESS = 1 << 60
+# What the hook takes as the GPU of a buffer in pinned memory.
+PINNED = 255
 # The stack of what JAX's peak had beyond the arrays that were seen. frames.rs knows it by this name.
 UNSEEN = b"p\t\t\t<inside JAX>\0"
 
@@ -42,19 +44,19 @@ def shards_in(arrays: dict[int, KnownArray]) -> list[Shard]:
     return [shard for array in arrays.values() for shard in array.shards]
 
 
-def free_one_for_each(
+def pair_up(
     ended: list[Shard], begun: list[Shard], key: Callable[[Shard], object]
-) -> tuple[list[Shard], list[Shard]]:
-    """For each that has begun, frees the youngest that has ended and has its key. Returns what is left of both."""
-    by_key, unmatched = defaultdict(list), []
+) -> tuple[list[tuple[Shard, Shard]], list[Shard], list[Shard]]:
+    """Pairs each that has begun with the youngest that has ended and has its key. Also returns what is left of both."""
+    by_key, pairs, unpaired = defaultdict(list), [], []
     for shard in ended:
         by_key[key(shard)].append(shard)
     for shard in begun:
         if alike := by_key.get(key(shard)):
-            alike.pop().buffer = None
+            pairs.append((alike.pop(), shard))
         else:
-            unmatched.append(shard)
-    return [shard for shard in ended if shard.buffer], unmatched
+            unpaired.append(shard)
+    return pairs, [shard for left in by_key.values() for shard in left], unpaired
 
 
 class JaxArrays:
@@ -131,29 +133,35 @@ class JaxArrays:
                 return KnownArray(weakref.ref(array), [])
             raise
         stack, lines = self.stack_of(traceback)
-        shards = [Shard(Origin(Size(size, gpu), lines), stack, traceback) for gpu in gpus]
+        is_pinned = array.sharding.memory_kind == "pinned_host"
+        shards = [Shard(Origin(Size(size, gpu), lines), stack, traceback, is_pinned) for gpu in gpus]
         return KnownArray(weakref.ref(array), shards)
 
     def tell_of(self, ended: list[Shard], begun: list[Shard]) -> None:
-        """The order in which these came is not known. Frees go first, so that there is no peak that never was.
+        """The order in which these came is not known. This one makes no peak and no dip that never was.
 
+        A stack's new buffers take the places of its old ones, and other frees go before other births.
         But where a stack has lost more than it gained, the rest go after its births. A function that returns its
         last result drops its other arrays then, and an allocation after them would make that look like the loop's work.
         """
-        left, unmatched = free_one_for_each(ended, begun, lambda shard: shard.origin)
-        left, _ = free_one_for_each(left, unmatched, lambda shard: shard.stack)
-        shrinking = {shard.stack for shard in left} & {shard.stack for shard in begun}
-        for shard in left:
-            shard.buffer = shard.buffer if shard.stack in shrinking else None
-        self.begin(shard for shard in begun if shard.stack in shrinking)
-        for shard in left:
+        alike, ended, begun = pair_up(ended, begun, lambda shard: shard.origin)
+        resized, ended, begun = pair_up(ended, begun, lambda shard: shard.stack)
+        pairs = sorted(alike + resized, key=lambda pair: pair[1].origin.size.bytes - pair[0].origin.size.bytes)
+        with_births = {new.stack for _, new in pairs}
+        for shard in ended:
+            shard.buffer = shard.buffer if shard.stack in with_births else None
+        for old, new in pairs:
+            # An allocation ends what had its address, so no work of the program's can come between the two.
+            self.begin(new, old.buffer.address if old.buffer else next(self.addresses))
+            old.buffer = None
+        for shard in ended:
             shard.buffer = None
-        self.begin(shard for shard in begun if shard.stack not in shrinking)
+        for shard in begun:
+            self.begin(shard, next(self.addresses))
 
-    def begin(self, shards: Iterable[Shard]) -> None:
-        for shard in shards:
-            size, gpu = shard.origin.size
-            shard.buffer = Buffer(self.hook, JAX, gpu, next(self.addresses), size, shard.stack)
+    def begin(self, shard: Shard, address: int) -> None:
+        size, gpu = shard.origin.size
+        shard.buffer = Buffer(self.hook, JAX, PINNED if shard.is_pinned else gpu, address, size, shard.stack)
 
     def addresses_by_array(self) -> dict[int, list[int]]:
         """The buffers that each array keeps, by its id. The thread that asks may go on meanwhile."""

@@ -29,12 +29,12 @@ class Origin(NamedTuple):
 
 
 class Shard:
-    """The part of an array that is on one GPU."""
+    """The part of an array that is on one GPU, or in pinned memory for one."""
 
-    __slots__ = ("buffer", "is_lent", "origin", "stack", "traceback")
+    __slots__ = ("buffer", "is_lent", "is_pinned", "origin", "stack", "traceback")
 
-    def __init__(self, origin: Origin, stack: bytes, traceback: Any) -> None:
-        self.origin, self.stack, self.traceback = origin, stack, traceback
+    def __init__(self, origin: Origin, stack: bytes, traceback: Any, is_pinned: bool) -> None:
+        self.origin, self.stack, self.traceback, self.is_pinned = origin, stack, traceback, is_pinned
         # There is none while its memory counts as another shard's.
         self.buffer: Buffer | None = None
         # Whether a newer array has its buffer too.

@@ -17,10 +17,10 @@ def frames_from(frame):
 
 
 class Array:
-    def __init__(self, buffer=None, traceback=None, size=512):
+    def __init__(self, buffer=None, traceback=None, size=512, memory_kind="device"):
         caller = sys._getframe(1)
         self.buffer, self.traceback = buffer or object(), traceback or Traceback(frames_from(caller))
-        self.size = size
+        self.size, self.sharding = size, SimpleNamespace(memory_kind=memory_kind)
         live.append(weakref.ref(self))
 
     def on_device_size_in_bytes(self):
