@@ -367,3 +367,13 @@ def pool_that_meets_new_peaks(program: Program, random: Random, length: int) -> 
         for _ in range(sum(random.random() < 0.25 for _ in range(4 * usual)) - taken):
             program.get()
             taken += 1
+
+
+@leaking
+def loss_from_a_server_whose_load_varies(program: Program, random: Random, length: int) -> None:
+    """Between 70 and 100 buffers are in flight, so the run can end with fewer than it began with."""
+    lost, in_flight = losses(random, range(length)), deque(program.get() for _ in range(100))
+    for number in program.steps(length):
+        wanted = random.randint(70, 100)
+        program.free(*[in_flight.popleft() for _ in range(max(10, len(in_flight) - wanted))][number in lost :])
+        in_flight.extend([program.get() for _ in range(wanted - len(in_flight))])

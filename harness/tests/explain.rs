@@ -102,9 +102,9 @@ fn the_quick_part_of_the_scoreboard_is_all_right() {
 /// Some of these families are often inconclusive, and the scoreboard exits 1 for that.
 #[test]
 fn the_first_simulated_applications_get_no_wrong_verdict() {
-    let ran = scoreboard("applications --shapes 280 --by-family");
+    let ran = scoreboard("applications --shapes 290 --by-family");
     assert_eq!(ran.err, "");
-    ran.says("| history that is wholly rebuilt | 10 | 10 |").says("| Leaking applications | 130 |");
+    ran.says("| history that is wholly rebuilt | 10 | 10 |").says("| loss from a server whose load varies | 10 | 10 |");
 }
 
 #[rstest]

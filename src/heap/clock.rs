@@ -5,6 +5,9 @@
 
 use crate::trace::When;
 
+/// The nanoseconds that the agent waits at least between two looks at JAX.
+const BETWEEN_LOOKS: u64 = 10_000_000;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Timestamp {
     pub tick: u64,
@@ -22,6 +25,7 @@ pub struct Clock {
     pub first_allocation: Option<u64>,
     pub exit: Option<Timestamp>,
     has_just_freed: bool,
+    next_look: u64,
 }
 
 impl Clock {
@@ -34,8 +38,12 @@ impl Clock {
         self.has_just_freed = true;
     }
 
-    pub fn overlook_the_frees(&mut self) {
-        self.has_just_freed = false;
+    /// A look at JAX finds whole trees of arrays replaced. That says nothing of how much it did, so a look counts once.
+    pub fn note_a_replaced_array(&mut self) {
+        self.has_just_freed = self.now.time >= self.next_look;
+        if self.has_just_freed {
+            self.next_look = self.now.time.saturating_add(BETWEEN_LOOKS);
+        }
     }
 
     /// Frees count once an allocation has followed them. So cleaning up is next to no work.

@@ -90,9 +90,8 @@ impl Process {
         let replaces_an_array = new.layer == Layer::Jax && self.live.contains_key(&key);
         // The free of what had this address is still on its way from another thread.
         self.end(key);
-        // A look at JAX finds whole trees of arrays replaced, which says nothing of how much work it has done.
         if replaces_an_array {
-            self.clock.overlook_the_frees();
+            self.clock.note_a_replaced_array();
         }
         self.clock.note_an_allocation();
         self.last_free = None;

@@ -79,8 +79,8 @@ pub struct StackStats {
     /// How many it has allocated after it had freed one.
     pub repeats: u64,
     pub activity: Activity,
-    /// When it last had nothing for a moment, between a free and the next allocation.
-    pub last_empty: u64,
+    /// The most that it had had when it last had nothing for a moment, between a free and the next allocation.
+    most_before_it_was_empty: i64,
     /// The most tensors that were live when one of its calls began. A model has more of those than layers.
     pub live_before_its_calls: i64,
     /// How many were live when the first came back. For a cache, that is its room.
@@ -112,11 +112,20 @@ impl StackStats {
         self.level.now
     }
 
+    /// Whether it has had nothing for a moment, other than as the first entries of a list that is far longer now.
+    pub fn has_been_empty(&self) -> bool {
+        self.most_before_it_was_empty * SMALLEST_WAVE > self.most.count
+    }
+
+    pub fn has_had_waves(&self) -> bool {
+        self.lives.waves > 0
+    }
+
     /// Comes before the level changes. Says whether more will be live than ever before.
     pub(super) fn note_a_birth(&mut self, size: i64, clock: &Clock) -> bool {
         let level = self.level();
         if !self.follow_the_floor(clock, true) && level.count == 0 && self.most.count > 0 {
-            self.last_empty = clock.now.tick;
+            self.most_before_it_was_empty = self.most.count;
         }
         std::mem::take(&mut self.lately_freed).into_iter().for_each(|(it, died)| self.lives.add(it.born.tick, died));
         if self.count_after_last_allocation - level.count >= SMALLEST_WAVE.max(level.count) {

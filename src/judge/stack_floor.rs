@@ -63,17 +63,24 @@ impl StackFloor<'_> {
     /// A wave that was long hides the end of the floor, but not that the stack has far more buffers than it had.
     fn ends_longer_than_ever(&self) -> bool {
         let has_multiplied = self.beyond_its_room >= (MANY as i64).max(self.stats.most.count / 4 * 3);
-        has_multiplied && self.stats.last_record > self.end / 8 * 7 && self.trend.wave > self.end / 8
+        let is_hidden = self.trend.wave > self.end / 8 && !self.stats.has_had_waves();
+        has_multiplied && is_hidden && self.stats.last_record > self.end / 8 * 7
     }
 
-    /// Whether each rise is larger than the last, as those of a vector are, and the next one is not overdue.
+    /// Whether each rise is larger than the last and took longer, as those of a vector do, and the next is not overdue.
+    /// A sweep over sizes rises at even intervals.
     fn is_still_doubling(&self) -> bool {
         let Some(rises @ [.., before, last]) = self.trend.rises.last_chunk::<{ FEWEST_OCCASIONS + 1 }>() else {
             return false;
         };
         let gains = Vec::from_iter(rises.windows(2).map(|pair| pair[1].value - pair[0].value));
         let next = last.at.saturating_mul(last.at) / before.at.max(1);
-        !self.wanders() && gains.is_sorted_by(|earlier, later| earlier < later) && next > self.end / 8 * 7
+        let waits = Vec::from_iter(rises.windows(2).map(|pair| pair[1].at - pair[0].at));
+        let takes_longer = waits.windows(3).all(|three| 3 * three[2] > 4 * three[0]);
+        !self.wanders()
+            && takes_longer
+            && gains.is_sorted_by(|earlier, later| earlier < later)
+            && next > self.end / 8 * 7
     }
 
     /// The ticks within which changes are one occasion.

@@ -57,12 +57,14 @@ impl<'a> ProcessRun<'a> {
         if let Some(room) = stats.count_at_first_death.filter(|_| lives.count > 0) {
             // Buffers that are cleared at the end leave no survivors, unless they are older than usual.
             let beyond_its_room = (survivors.len() as i64).max(stats.count_after_last_allocation) - room;
-            // A full cache keeps its favourites for ever. Its size may wander, but a leak would end on a record.
-            let ends_on_a_record = beyond_its_room > 1 && stats.last_record > self.end.tick / 2;
-            let slack = if ends_on_a_record || lives.waves > 0 { 1 } else { (room / 5).min(2 * room.isqrt()).max(1) };
-            let is_full = stats.most.count <= room + slack && beyond_its_room.abs() <= slack;
-            if stats.repeats >= MANY as u64 && is_full && lives.waves < 2 {
+            let stays_within = |slack: i64| stats.most.count <= room + slack && beyond_its_room.abs() <= slack;
+            // A full cache keeps its favourites for ever.
+            if stats.repeats >= MANY as u64 && lives.waves < 2 && stays_within(1) {
                 found.growth = found.growth.min(Growth::Levelled);
+            } else if lives.waves == 0 && stats.last_record <= self.end.tick / 2 && stays_within(room / 5) {
+                // So does a pool whose size wanders. But there, losses can hide behind a load that falls.
+                found.growth =
+                    if found.growth == Growth::Grows { Growth::CannotTell } else { found.growth.min(Growth::Levelled) };
             }
             found = found.or_worse(self.by_the_floor(
                 stats,
@@ -246,7 +248,7 @@ impl<'a> ProcessRun<'a> {
             found
         } else if is_in_a_call && stats.most.count > 2 {
             found.at_most(Growth::CannotTell, Doubt::OneCall)
-        } else if stats.last_empty > end / 4 {
+        } else if stats.has_been_empty() {
             // It may be a temporary, in a sweep over sizes.
             found.at_most(Growth::CannotTell, Doubt::TooShort)
         } else {

@@ -71,6 +71,13 @@ fn a_list_that_is_wholly_replaced_by_a_longer_one_is_a_leak(#[case] step: &str) 
 }
 
 #[test]
+fn an_array_that_is_replaced_by_ever_larger_ones_with_no_work_is_no_pass() {
+    let folder =
+        with_frameworks("import jax\nfor i in range(1, 300): index = jax.Array(size=512 * i); time.sleep(0.004)");
+    assert_ne!(folder.run(WATCH).code, 0);
+}
+
+#[test]
 fn arrays_that_are_offloaded_count_once_and_as_pinned_memory() {
     let folder = with_frameworks(
         "import jax; CDLL('./xla_cuda_plugin.so').take(); kept = []\nfor _ in range(400):\n \

@@ -106,6 +106,14 @@ fn other_callers_of_a_helper_do_not_hide_a_leak(#[case] shape: Shape) {
         }
     }
 })]
+#[case::a_sweep_over_squares(|program: &mut Program| {
+    let mut one = None;
+    for size in 1..=8 {
+        let old = one.replace(program.get(size * size));
+        program.free(old);
+        program.steps(50);
+    }
+})]
 #[case::before_a_last_phase(|program: &mut Program| {
     for _ in 0..300 {
         program.get(2);
