@@ -24,8 +24,10 @@ pub struct StackFloor<'a> {
 impl StackFloor<'_> {
     pub fn growth(&self) -> Growth {
         let (trend, most) = (self.trend, self.stats.most);
-        let is_beyond_its_swings = 4 * trend.late_gain >= most.bytes - self.level;
+        // One buffer has its old and its new self for a moment when it is regrown, which is no swing.
+        let is_beyond_its_swings = 4 * trend.late_gain >= most.bytes - self.level || self.is_one_that_only_grows();
         let has_swollen = trend.rises.len() > 3 && 4 * trend.late_gain >= self.level;
+        let has_swollen = has_swollen || (self.is_one_that_only_grows() && trend.late_rises >= FEWEST_OCCASIONS);
         let is_doubtful = most.count <= 2 || self.is_by_count() || !self.wanders();
         match trend.growth {
             _ if self.is_chance() => Growth::Flat,
@@ -41,6 +43,10 @@ impl StackFloor<'_> {
             _ if self.is_still_doubling() || self.ends_longer_than_ever() => Growth::CannotTell,
             _ => Growth::Flat,
         }
+    }
+
+    fn is_one_that_only_grows(&self) -> bool {
+        self.stats.most.count <= 2 && !self.wanders()
     }
 
     /// Whether it had more buffers than ever in the second half of the run.

@@ -303,6 +303,19 @@ fn a_pool_whose_buffers_are_regrown_in_turn_is_a_leak(#[case] buffers: usize, #[
 }
 
 #[test]
+fn a_large_buffer_that_is_regrown_by_a_little_each_time_is_a_leak() {
+    let ran = explained(SLOW, "--format json", |program| {
+        let mut bank = None;
+        for size in 10_000..10_300 {
+            let old = bank.replace(program.get(size));
+            program.free(old);
+            program.steps(1);
+        }
+    });
+    blames(ran, "/a.c", 2);
+}
+
+#[test]
 fn a_sweep_over_sizes_is_no_leak_though_its_line_has_also_made_weights() {
     let ran = explained(SLOW, "", |program| {
         program.get(1);
