@@ -136,19 +136,34 @@ open("run", "wb").write(program.recording())"#,
 #[case::a_pool_that_rises_all_the_time("xla::EventPool::AllocateEvent()", 3, 1)]
 #[case::no_pool("after_each_epoch()", 70, 1)]
 fn events_may_rise_by_chance_in_a_pool(#[case] function: &str, #[case] steps_apart: u32, #[case] code: i32) {
+    let ran = with_objects_from(function, "/a.so", "event", 1000, steps_apart).exits(code);
+    ran.says(if code == 0 { "no growth" } else { "events pile up" });
+}
+
+/// Explains a program in which a library's function makes objects, and ends none.
+fn with_objects_from(function: &str, library: &str, kind: &str, steps: u32, steps_apart: u32) -> Ran {
     let folder = Folder::new();
     folder.python(&format!(
         r#"import random, runpy
 program = runpy.run_path("{}")["Program"](random.Random(1))
-program.lines.append('{{"stack":{{"number":99,"frames":[{{"function":"{function}","library":"/a.so"}}]}}}}')
-for step in program.steps(1000):
+program.lines.append('{{"stack":{{"number":99,"frames":[{{"function":"{function}","library":"{library}"}}]}}}}')
+for step in program.steps({steps}):
     if step % {steps_apart} == 0:
-        event = f'"layer":"driver","kind":"event","address":{{step + 1}},"size":0,"stack":99,"context":1,"stream":0'
-        program.lines.append('{{"alloc":{{%s,%s}}}}' % (program.when(), event))
+        made = f'"layer":"driver","kind":"{kind}","address":{{step + 1}},"size":0,"stack":99,"context":1,"stream":0'
+        program.lines.append('{{"alloc":{{%s,%s}}}}' % (program.when(), made))
 open("run", "wb").write(program.recording())"#,
         repository("harness/scoreboard/simulated.py")
     ));
-    folder.run("explain run").exits(code).says(if code == 0 { "no growth" } else { "events pile up" });
+    folder.run("explain run")
+}
+
+#[rstest]
+#[case::kernels_for_new_shapes("cublasLtHSHMatmul", 300, 0)]
+#[case::more_than_it_has("cublasLtHSHMatmul", 2500, 1)]
+#[case::with_each_handle("cublasCreate_v2", 300, 1)]
+fn cublas_may_load_its_kernels_one_by_one(#[case] function: &str, #[case] steps: u32, #[case] code: i32) {
+    let ran = with_objects_from(function, "/libcublasLt.so.13", "module", steps, 1).exits(code);
+    ran.says(if code == 0 { "no growth" } else { "modules pile up" });
 }
 
 #[test]

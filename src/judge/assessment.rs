@@ -39,6 +39,13 @@ pub struct GrowthAssessment {
     pub(super) late_occasions: usize,
 }
 
+/// What it takes to show a leak of things that are made on demand.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct BeyondChance {
+    pub late_occasions: usize,
+    pub count: i64,
+}
+
 impl GrowthAssessment {
     pub(super) fn at_most(self, growth: Growth, doubt: Doubt) -> Self {
         if self.growth > growth { GrowthAssessment { growth, doubt, is_open: true, ..self } } else { self }
@@ -50,8 +57,9 @@ impl GrowthAssessment {
     }
 
     /// For what rises now and then with no leak: whenever more is needed than ever before.
-    pub(super) fn allowing_for_chance(self, beyond_chance: usize, end: u64) -> Self {
-        let is_sure = self.growth == Growth::Grows && self.late_occasions >= beyond_chance;
+    pub(super) fn allowing_for_chance(self, beyond: BeyondChance, end: u64) -> Self {
+        let is_beyond = self.late_occasions >= beyond.late_occasions && self.gained.count >= beyond.count;
+        let is_sure = self.growth == Growth::Grows && is_beyond;
         let growth = if is_sure { self.growth } else { self.growth.min(Growth::Levelled) };
         let is_open = self.growth > growth && (self.growth == Growth::Grows || end < ROUNDS_OF_CHANCE);
         GrowthAssessment { growth, is_open, if_large: Growth::Flat, last_rise: 0, ..self }

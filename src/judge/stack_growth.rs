@@ -1,10 +1,11 @@
 //! Judges the buffers of a stack: by their ages, and by the floor of their bytes.
 
 use super::ages::{Births, HALF_OF_THE_LATE_OCCASIONS, MANY, horizon};
+use super::assessment::BeyondChance;
 use super::stack_floor::StackFloor;
 use super::{Doubt, Growth, GrowthAssessment, Trend};
 use crate::heap::{Level, Lives, Process, Site, StackStats, Survivor, Timestamp};
-use crate::trace::{Resource, Role, is_in_a_pinned_cache, is_in_a_pool_of_events};
+use crate::trace::{Resource, Role, is_in_a_matmul, is_in_a_pinned_cache, is_in_a_pool_of_events};
 use foldhash::HashMap;
 
 /// Frees in the last twentieth of a run are its teardown, and so are those that less work than this follows.
@@ -12,6 +13,8 @@ const SOME_WORK: u64 = 8;
 /// A pile-up of fewer buffers and nanoseconds than these may be a load, if no work shows otherwise.
 const MANY_BUFFERS: usize = 200;
 const BRIEF: u64 = 50_000_000;
+/// Batches of varying length make cuBLAS load hundreds of its kernels, at first at a steady pace.
+const MOST_MATMUL_KERNELS: i64 = 2000;
 
 pub struct ProcessRun<'a> {
     pub process: &'a Process,
@@ -73,8 +76,8 @@ impl<'a> ProcessRun<'a> {
                 stats.stack.call.is_some(),
             ));
         }
-        match occasions_beyond_chance(stats) {
-            Some(occasions) => found.allowing_for_chance(occasions, self.end.tick),
+        match beyond_chance(stats) {
+            Some(beyond) => found.allowing_for_chance(beyond, self.end.tick),
             None => self.unless_it_replaces(found),
         }
     }
@@ -86,10 +89,9 @@ impl<'a> ProcessRun<'a> {
         let longest =
             stacks.iter().map(|index| self.lives[*index]).max_by_key(|lives| lives.longest).unwrap_or_default();
         let found = self.by_ages(&survivors, longest, None);
-        let each: Option<Vec<usize>> =
-            stacks.iter().map(|it| occasions_beyond_chance(&self.process.stats[*it])).collect();
-        if let Some(occasions) = each.and_then(|each| each.into_iter().max()) {
-            return found.allowing_for_chance(occasions, self.end.tick);
+        let each: Option<Vec<BeyondChance>> = stacks.iter().map(|it| beyond_chance(&self.process.stats[*it])).collect();
+        if let Some(beyond) = each.and_then(|each| each.into_iter().max()) {
+            return found.allowing_for_chance(beyond, self.end.tick);
         }
         match found.late_occasions {
             ..5 if found.occasions < MANY => GrowthAssessment::default(),
@@ -102,7 +104,7 @@ impl<'a> ProcessRun<'a> {
     /// Only the floor of them all shows that. What is overdue is left to the judge by ages.
     pub fn by_the_floor_of(&self, site: &Site) -> Option<GrowthAssessment> {
         let repeating = site.stacks.iter().filter(|index| self.process.stats[**index].repeats > 0).count();
-        let all = site.as_one.as_deref().filter(|all| repeating > 1 && occasions_beyond_chance(all).is_none())?;
+        let all = site.as_one.as_deref().filter(|all| repeating > 1 && beyond_chance(all).is_none())?;
         let beyond_its_room = all.count_after_last_allocation - all.count_at_first_death?;
         let is_in_a_call = site.stacks.iter().any(|index| self.process.stats[*index].stack.call.is_some());
         let found = self.by_the_floor(all, all.lives(self.teardown).0.count as i64, beyond_its_room, is_in_a_call);
@@ -269,12 +271,15 @@ impl<'a> ProcessRun<'a> {
 }
 
 /// Libraries load modules and keep events as they need them, and caches take more whenever more is in flight.
-/// For those, this is how many late occasions it takes to show a leak.
-fn occasions_beyond_chance(stats: &StackStats) -> Option<usize> {
-    // A pool of events rises each time that the GPU falls further behind than ever, as it does beside a neighbour.
-    if stats.class.kind == Resource::Event && is_in_a_pool_of_events(&stats.stack.frames) {
-        return Some(HALF_OF_THE_LATE_OCCASIONS);
+fn beyond_chance(stats: &StackStats) -> Option<BeyondChance> {
+    let (frames, usual) = (&stats.stack.frames, BeyondChance { late_occasions: MANY, count: 0 });
+    match stats.class.kind {
+        // A pool of events rises each time that the GPU falls further behind than ever, as it does beside a neighbour.
+        Resource::Event if is_in_a_pool_of_events(frames) => {
+            Some(BeyondChance { late_occasions: HALF_OF_THE_LATE_OCCASIONS, ..usual })
+        }
+        Resource::Module if is_in_a_matmul(frames) => Some(BeyondChance { count: MOST_MATMUL_KERNELS, ..usual }),
+        Resource::Module | Resource::Event => Some(usual),
+        _ => (stats.class.is_segment || is_in_a_pinned_cache(frames).is_some()).then_some(usual),
     }
-    let is_on_demand = matches!(stats.class.kind, Resource::Module | Resource::Event);
-    (is_on_demand || stats.class.is_segment || is_in_a_pinned_cache(&stats.stack.frames).is_some()).then_some(MANY)
 }

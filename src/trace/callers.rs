@@ -85,6 +85,11 @@ pub fn sets_up_cublas(frames: &[Arc<Frame>]) -> bool {
     frames.iter().any(|frame| has_any(&frame.function, &["getCurrentCUDABlasHandle", "getCUDABlasLtWorkspace"]))
 }
 
+/// Whether cuBLAS is multiplying matrices. It loads each of its kernels when a shape first calls for it.
+pub fn is_in_a_matmul(frames: &[Arc<Frame>]) -> bool {
+    frames.iter().any(|frame| has_any(&frame.library, &["/libcublas"]) && has_any(&frame.function, &["Matmul"]))
+}
+
 /// What one of PyTorch's tensors is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

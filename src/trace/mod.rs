@@ -18,8 +18,8 @@ mod torch_events;
 mod torch_snapshot;
 
 pub use callers::{
-    Caller, Role, call_in, caller_of, is_in_a_pinned_cache, is_in_a_pool_of_events, is_in_an_optimizers_closure,
-    sets_up_cublas,
+    Caller, Role, call_in, caller_of, is_in_a_matmul, is_in_a_pinned_cache, is_in_a_pool_of_events,
+    is_in_an_optimizers_closure, sets_up_cublas,
 };
 pub use codes::{Layer, Resource};
 pub use entry::{
