@@ -55,11 +55,11 @@ def family_of(part: str, seed: int) -> Family:
     return FAMILIES[part][seed % len(FAMILIES[part])]
 
 
-def shape(part: str, seed: int) -> bytes:
-    """The recording of a member of the family whose turn it is."""
+def shape(family: Family, seed: int | str) -> bytes:
+    """The recording of one member of a family."""
     random = Random(seed)
     program = Program(random)
-    family_of(part, seed)(program, random, random.choice([100, 200, 400, 1000]))
+    family(program, random, random.choice([100, 200, 400, 1000]))
     program.end(random)
     return program.recording()
 
@@ -67,7 +67,7 @@ def shape(part: str, seed: int) -> bytes:
 def score_a_shape(part: str, seed: int) -> str:
     family = family_of(part, seed)
     answer = Answer(family.__name__, ["pass"]) if family in HEALTHY else Answer(family.__name__, ["leak"], SHAPE)
-    outcome, detail = answer.outcome(explain("/dev/stdin", shape(part, seed)))
+    outcome, detail = answer.outcome(explain("/dev/stdin", shape(family, seed)))
     if outcome not in (RIGHT, INCONCLUSIVE):
         print(f"seed {seed}, {family.__name__}: {detail}", file=sys.stderr)
     return outcome
@@ -118,7 +118,7 @@ def main() -> None:
     if options.show is not None:
         if len(parts) > 1 or parts[0] not in FAMILIES:
             parser.error(f"--show needs one part, of {', '.join(FAMILIES)}")
-        sys.stdout.buffer.write(shape(parts[0], options.show))
+        sys.stdout.buffer.write(shape(family_of(parts[0], options.show), options.show))
         return
     print("| what | runs |", " | ".join(OUTCOMES), "|\n|---|" + "--:|" * (1 + len(OUTCOMES)), flush=True)
     seeds = range(options.first_seed, options.first_seed + options.shapes)

@@ -121,11 +121,8 @@ fn a_hard_member_of_a_family_is_judged_as_far_as_it_shows(#[case] family: &str, 
         r#"import sys; sys.path.insert(0, "{}"); sys.dont_write_bytecode = True
 from applications import *
 from shapes import *
-random = Random("{family} {seed}")
-program = Program(random)
-{family}(program, random, random.choice([100, 200, 400, 1000]))
-program.end(random)
-open("run", "wb").write(program.recording())"#,
+from scoreboard import shape
+open("run", "wb").write(shape({family}, "{family} {seed}"))"#,
         repository("harness/scoreboard")
     ));
     folder.run("explain run").exits(code);

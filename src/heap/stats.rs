@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 /// A wave is at least this many buffers that are freed together, and at least half of those that were live.
 const SMALLEST_WAVE: i64 = 8;
+/// A list has left its beginnings behind once it is this many times as long.
+const FAR_LONGER: i64 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Survivor {
@@ -114,7 +116,7 @@ impl StackStats {
 
     /// Whether it has had nothing for a moment, other than as the first entries of a list that is far longer now.
     pub fn has_been_empty(&self) -> bool {
-        self.most_before_it_was_empty * SMALLEST_WAVE > self.most.count
+        self.most_before_it_was_empty * FAR_LONGER > self.most.count
     }
 
     pub fn has_had_waves(&self) -> bool {

@@ -74,7 +74,8 @@ fn a_list_that_is_wholly_replaced_by_a_longer_one_is_a_leak(#[case] step: &str) 
 fn an_array_that_is_replaced_by_ever_larger_ones_with_no_work_is_no_pass() {
     let folder =
         with_frameworks("import jax\nfor i in range(1, 300): index = jax.Array(size=512 * i); time.sleep(0.004)");
-    assert_ne!(folder.run(WATCH).code, 0);
+    let ran = folder.run(WATCH);
+    assert!([1, 3].contains(&ran.code), "{}", ran.out);
 }
 
 #[test]
@@ -85,8 +86,9 @@ fn arrays_that_are_offloaded_count_once_and_as_pinned_memory() {
     );
     folder.write("pool.c", "#include \"cuda.h\"\nvoid take(void) { void *it; cuMemHostAlloc(&it, 2 << 20, 0); }");
     cc(&folder, "-shared -fPIC -o xla_cuda_plugin.so pool.c -Llib -lcuda");
-    assert_eq!(blames(folder.run(WATCH), "a.py", 4)["bytes"], 400 * 4096);
-    let report = folder.run(WATCH).json();
+    let ran = folder.run(WATCH);
+    let report = ran.json();
+    assert_eq!(blames(ran, "a.py", 4)["bytes"], 400 * 4096);
     assert_eq!(report["accounts"][1]["live"], 512, "{report:#}");
     assert_eq!(report["pinned_accounts"][1]["live"], 2 << 20, "{report:#}");
     folder.run("watch -- python3 a.py").exits(1).says("pinned memory grows");

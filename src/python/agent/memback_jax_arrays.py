@@ -151,8 +151,9 @@ class JaxArrays:
         for shard in ended:
             shard.buffer = shard.buffer if shard.stack in with_births else None
         for old, new in pairs:
+            assert old.buffer
             # An allocation ends what had its address, so no work of the program's can come between the two.
-            self.begin(new, old.buffer.address if old.buffer else next(self.addresses))
+            self.begin(new, old.buffer.address)
             old.buffer = None
         for shard in ended:
             shard.buffer = None
